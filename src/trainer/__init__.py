@@ -1,0 +1,1 @@
+"""Everything learned from a corpus, and the evaluation that judges it."""
