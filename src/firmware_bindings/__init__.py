@@ -1,0 +1,1 @@
+"""The C front end and kernels, and their cffi binding."""

@@ -1,0 +1,28 @@
+"""Describes the extension module to cffi. Run by setup.py, from the project's root."""
+
+import re
+from pathlib import Path
+
+from cffi import FFI
+
+SOURCES = Path("src/firmware_bindings/c")
+
+
+def declarations() -> str:
+    """The public header without the preprocessor lines that cffi cannot read."""
+    header = (SOURCES / "edge_verify.h").read_text(encoding="utf-8")
+    header = re.sub(r"#ifdef __cplusplus.*?#endif", "", header, flags=re.DOTALL)
+    return re.sub(r"^#(?!define EV_).*", "", header, flags=re.MULTILINE)
+
+
+builder = FFI()
+builder.cdef(declarations())
+builder.set_source(
+    "firmware_bindings._native",
+    '#include "edge_verify.h"',
+    sources=sorted(map(str, SOURCES.glob("*.c"))),
+    depends=sorted(map(str, SOURCES.glob("*.h"))),
+    include_dirs=[str(SOURCES)],
+    libraries=["m"],
+    extra_compile_args=["-O2", "-g0", "-ffp-contract=fast", "-fvisibility=hidden"],
+)

@@ -1,0 +1,45 @@
+"""What every call into C needs: an instruction set, checked arrays and memory."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firmware_bindings._native import ffi, lib
+
+Floats = NDArray[np.float32]
+
+INSTRUCTION_SETS: dict[int, str] = {
+    lib.EV_PLAIN: "plain",
+    lib.EV_NEON: "neon",
+    lib.EV_AVX2: "avx2",
+    lib.EV_AVX512: "avx512",
+}
+isa: int = lib.ev_best_isa()
+
+_FLOATS = ffi.typeof("float[]")
+
+
+def floats(name: str, array: NDArray[Any], *shape: int | None) -> Floats:
+    """Real numbers as contiguous float32, of the given shape; None stands for any length."""
+    array = np.asarray(array)
+    if array.dtype.kind != "f":
+        raise ValueError(f"{name} must hold floating-point numbers, not {array.dtype}")
+    if array.shape != shape and (
+        array.ndim != len(shape)
+        or any(wanted not in (None, size) for wanted, size in zip(shape, array.shape, strict=True))
+    ):
+        expected = str(shape).replace("None", "any")
+        raise ValueError(f"{name} must have shape {expected}, not {array.shape}")
+    array = np.ascontiguousarray(array, np.float32)
+    return array if array.flags.aligned else array.copy()
+
+
+def pointer(array: Floats | None) -> Any:
+    """A C view of a contiguous array, which it keeps alive."""
+    return ffi.NULL if array is None else ffi.from_buffer(_FLOATS, array)
+
+
+def memory(size: int) -> Any:
+    """Uninitialised bytes, freed with the returned object."""
+    return ffi.from_buffer(np.empty(size, np.uint8))

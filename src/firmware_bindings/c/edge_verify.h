@@ -1,0 +1,131 @@
+/* edge-verify's audio front end and scoring kernels.
+ *
+ * The library allocates nothing, does no I/O and keeps no global state. Each object lives in memory
+ * that the caller supplies: ask for its size, pass that many bytes at any alignment, and leave them
+ * in place while the object is used. A size of 0 or a NULL object means invalid arguments.
+ *
+ * Front ends and mixtures are read-only once made, so threads may share them if each brings its own
+ * scratch memory. Matrices are row-major.
+ */
+#ifndef EDGE_VERIFY_H
+#define EDGE_VERIFY_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Instruction sets ---- */
+
+/* In rising order of preference. A function given one that is not supported uses EV_PLAIN. */
+typedef enum { EV_PLAIN, EV_NEON, EV_AVX2, EV_AVX512 } ev_isa;
+
+/* Whether this build has the instruction set and this processor can run it. */
+int ev_isa_supported(ev_isa isa);
+ev_isa ev_best_isa(void);
+
+/* ---- Front end: frames of 25 ms every 10 ms, each giving levels and cepstra ---- */
+
+/* A frame's levels are natural logarithms. Column 0 is its mean square (full scale is 1), 1 to 20
+ * are the power per Hz in mel bands from 60 to 3800 Hz, and 21 to 23 are the same for 4300-5300,
+ * 5300-6400 and 6400-7600 Hz. They depend on no setting but the sample rate. */
+#define EV_LEVELS 24
+
+enum { EV_MFCC, EV_MODGDF };
+
+typedef struct {
+    int32_t kind;             /* EV_MFCC or EV_MODGDF */
+    int32_t sample_rate;      /* 8000 to 48000 */
+    float low_hz, high_hz;    /* the band that the cepstra describe */
+    int32_t coefficients;     /* cepstra a frame, from c0: 1 to 128 */
+    int32_t mel_bands;        /* MFCC: from `coefficients` to 128 */
+    float preemphasis;        /* 0 to 1 */
+    float a, b;               /* MODGDF: exponents of the group delay and the smoothed spectrum */
+    int32_t lifter;           /* MODGDF: cepstral terms kept in the smoothed spectrum, 1 to 64 */
+    int32_t normalise_frames; /* MODGDF: divide each frame by its mean magnitude before the DCT */
+} ev_settings;
+
+typedef struct ev_frontend ev_frontend;
+
+/* 20 MFCCs of 40 bands from 20 to 7600 Hz at 16 kHz, and the published MODGDF parameters. */
+ev_settings ev_default_settings(void);
+/* NULL if the settings are valid, or else a sentence that names the field at fault. */
+const char *ev_settings_error(const ev_settings *settings);
+
+size_t ev_frame_length(int32_t sample_rate);
+size_t ev_frame_hop(int32_t sample_rate);
+/* The number of whole frames in so many samples. Nothing is padded. */
+size_t ev_frame_count(int32_t sample_rate, size_t samples);
+
+size_t ev_frontend_size(const ev_settings *settings);
+ev_frontend *ev_frontend_init(void *memory, size_t size, const ev_settings *settings, ev_isa isa);
+size_t ev_frontend_scratch_size(const ev_frontend *frontend);
+
+/* Analyses `count` samples and returns T, the number of frames. `levels` receives T x EV_LEVELS
+ * values, and `cepstra`, unless NULL, T x coefficients. A frame's output depends only on its own
+ * samples and is always finite: samples are clipped to +-2^31, and NaN counts as a clipped one. */
+size_t ev_frontend_run(const ev_frontend *frontend, const float *samples, size_t count,
+                       float *levels, float *cepstra, void *scratch);
+
+/* ---- Stream: the same frames from 16-bit samples that arrive in pieces of any size ---- */
+
+typedef struct ev_stream ev_stream;
+
+/* Receives one frame. The arrays are valid until it returns; it must not push to the stream. */
+typedef void (*ev_frame_handler)(void *context, const float *levels, const float *cepstra);
+
+size_t ev_stream_size(const ev_frontend *frontend);
+/* The front end must outlive the stream. To start afresh, call this again on the same memory. */
+ev_stream *ev_stream_init(void *memory, size_t size, const ev_frontend *frontend);
+/* Calls `handler` for every frame that the samples complete, in order, and returns how many. */
+size_t ev_stream_push(ev_stream *stream, const int16_t *samples, size_t count,
+                      ev_frame_handler handler, void *context);
+
+/* ---- Statistics under a mixture of C diagonal Gaussians in D dimensions ---- */
+
+#define EV_MAX_COMPONENTS 16384
+#define EV_MAX_DIMENSION 1024
+
+typedef struct ev_mixture ev_mixture;
+
+size_t ev_mixture_size(size_t components, size_t dimension);
+/* Copies weights (C), means (C x D) and variances (C x D). All must be finite, the variances
+ * positive, and the weights non-negative with a positive sum. */
+ev_mixture *ev_mixture_init(void *memory, size_t size, size_t components, size_t dimension,
+                            const float *weights, const float *means, const float *variances,
+                            ev_isa isa);
+size_t ev_mixture_scratch_size(const ev_mixture *mixture);
+
+/* Adds the posterior-weighted sums of `count` frames to counts (C), first (C x D) and, unless NULL,
+ * second (C x D). Posteriors under `min_posterior` are dropped, except a frame's largest, and the
+ * rest renormalised. Returns the frames' total log-likelihood, which is not finite, and the sums
+ * meaningless, if a frame is not finite or is too large to square. */
+double ev_mixture_accumulate(const ev_mixture *mixture, const float *frames, size_t count,
+                             float min_posterior, float *counts, float *first, float *second,
+                             void *scratch);
+
+/* ---- Matrices of int8 values with a scale for each row: T = diag(scales) values ---- */
+
+#define EV_MAX_RANK 2048
+
+/* result (rows) = T vector (columns). The vector is rounded to 16 bits on the way. */
+void ev_matvec(ev_isa isa, const int8_t *values, const float *scales, size_t rows, size_t columns,
+               const float *vector, float *result);
+
+size_t ev_factors_scratch_size(size_t dimension, size_t rank);
+
+/* The i-vector: `steps` steps of conjugate gradients, from zero, on (I + T'NT) factors = T' centred.
+ * T is (C * D) x rank, centred is C x D, and N repeats each of counts (C) D times. The
+ * preconditioner is 1 / (1 + sum(counts) * diagonal (rank)). Components with a zero count are
+ * skipped. Returns 0, or -1 if the dimension or the rank is out of range. */
+int ev_solve_factors(ev_isa isa, const int8_t *values, const float *scales, size_t components,
+                     size_t dimension, size_t rank, const float *counts, const float *centred,
+                     const float *diagonal, int steps, float *factors, void *scratch);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,165 @@
+/* What the portable files and the kernels share. */
+#ifndef EV_INTERNAL_H
+#define EV_INTERNAL_H
+
+#include "edge_verify.h"
+
+#if defined(__x86_64__)
+#define EV_HAS_X86 1
+#elif defined(__aarch64__) || (defined(__arm__) && defined(__ARM_NEON))
+#define EV_HAS_NEON 1
+#elif defined(__arm__) && defined(__linux__) && defined(__ARM_FP) && !defined(__clang__)
+#define EV_HAS_NEON 1 /* GCC can add NEON code to a build for a core that may lack it */
+#endif
+
+#define MAX_LANES 16
+#define ALIGNMENT (MAX_LANES * sizeof(float))
+#define LN2 0.693147181f
+
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+static inline size_t round_up(size_t value, size_t multiple) {
+    return (value + multiple - 1) / multiple * multiple;
+}
+
+/* ---- The caller's memory ---- */
+
+/* Hands out aligned pieces of a block. Without a block it only adds up their sizes, so that one
+ * function can both measure an object and lay it out. */
+typedef struct {
+    char *base;
+    size_t used;
+} arena;
+
+static inline arena arena_at(void *memory) {
+    return (arena){memory ? (char *)memory + -(uintptr_t)memory % ALIGNMENT : NULL, 0};
+}
+
+static inline void *take(arena *from, size_t bytes) {
+    void *piece = from->base ? from->base + from->used : NULL;
+    from->used += round_up(bytes, ALIGNMENT);
+    return piece;
+}
+
+static inline size_t arena_size(arena measured) { return measured.used + ALIGNMENT; }
+
+/* ---- One instruction set's kernels ---- */
+
+typedef struct {
+    const int8_t *values;
+    const float *scales, *counts, *centred, *diagonal;
+    size_t components, dimension, rank;
+} factor_problem;
+
+typedef struct {
+    size_t lanes;
+    void (*analyse)(const ev_frontend *, const float *samples, size_t frames, float *levels,
+                    float *cepstra, void *scratch);
+    double (*accumulate)(const ev_mixture *, const float *frames, size_t count, float min_posterior,
+                         float *counts, float *first, float *second, void *scratch);
+    void (*matvec)(const int8_t *values, const float *scales, size_t rows, size_t columns,
+                   const float *vector, float *result);
+    void (*solve)(const factor_problem *, int steps, float *factors, void *scratch);
+} kernel_table;
+
+extern const kernel_table ev_plain_kernels, ev_neon_kernels, ev_avx2_kernels, ev_avx512_kernels;
+const kernel_table *ev_kernels(ev_isa isa);
+
+/* ---- Front end ---- */
+
+#define LEVEL_PREEMPHASIS 0.97f
+#define DCT_BLOCK 8 /* outputs computed together: four even ones, then four odd ones */
+
+typedef struct {
+    uint16_t first, count; /* FFT bins */
+} band;
+
+typedef struct {
+    size_t count;
+    band *bands;
+    float *weights; /* of each band in turn */
+} filterbank;
+
+struct ev_frontend {
+    const kernel_table *kernels;
+    ev_settings settings;
+    size_t length, hop;
+    size_t half;         /* half the FFT size: the points of the complex FFT that does the work */
+    size_t first_bin;    /* MODGDF: the band starts here */
+    size_t dct_inputs;   /* mel bands, or one less than MODGDF's bins */
+    float window_energy; /* the power that unit white noise leaves in a bin */
+    float *window;       /* halved, which saves the real FFT a multiplication */
+    float *twiddles;     /* (cos, -sin) of 2 pi k / size, for k < 3/4 size */
+    uint16_t *position;  /* where the complex FFT leaves output k, for k <= half */
+    filterbank levels, mel;
+    float *smoothing; /* MODGDF: lifter x bins cosines */
+    float *dct;       /* blocks x ceil(inputs / 2) x DCT_BLOCK */
+};
+
+/* Each element is one vector: a value for each of the frames in hand. */
+typedef struct {
+    void *signal, *ramped, *power, *delay, *output;
+} frontend_scratch;
+
+static inline frontend_scratch frontend_scratch_in(arena *memory, const ev_frontend *frontend) {
+    size_t vector = frontend->kernels->lanes * sizeof(float), half = frontend->half;
+    size_t delay_vector = frontend->settings.kind == EV_MODGDF ? vector : 0;
+    size_t outputs = round_up((size_t)frontend->settings.coefficients, DCT_BLOCK);
+    frontend_scratch scratch;
+    scratch.signal = take(memory, 2 * half * vector);
+    scratch.power = take(memory, (half + 1) * vector);
+    scratch.ramped = take(memory, 2 * half * delay_vector);
+    scratch.delay = take(memory, (half + 1) * delay_vector);
+    scratch.output = take(memory, MAX(outputs, EV_LEVELS) * vector);
+    return scratch;
+}
+
+/* ---- Mixture ---- */
+
+#define MIXTURE_FRAMES 24 /* frames scored while a block of parameters is in the cache */
+
+struct ev_mixture {
+    const kernel_table *kernels;
+    size_t components, dimension;
+    size_t padded; /* components, rounded up to whole blocks of 2 * lanes */
+    float *centre; /* taken from frames and means, lest the expanded square lose its digits */
+    /* Each block has 1 + 2 D rows: the constant, then the factors of x[0], x[0]^2, x[1] and so on,
+     * of the components' log2 densities. */
+    float *blocks;
+};
+
+typedef struct {
+    float *terms, *scores;
+    uint16_t *kept;
+} mixture_scratch;
+
+static inline mixture_scratch mixture_scratch_in(arena *memory, const ev_mixture *mixture) {
+    mixture_scratch scratch;
+    scratch.terms = take(memory, MIXTURE_FRAMES * 2 * mixture->dimension * sizeof(float));
+    scratch.scores = take(memory, MIXTURE_FRAMES * mixture->padded * sizeof(float));
+    scratch.kept = take(memory, mixture->padded * sizeof(uint16_t));
+    return scratch;
+}
+
+/* ---- Factors ---- */
+
+typedef struct {
+    float *residual, *direction, *product, *sums, *weights;
+    int16_t *rounded_direction, *rounded_weights;
+} factors_scratch;
+
+static inline factors_scratch factors_scratch_in(arena *memory, size_t dimension, size_t rank) {
+    size_t columns = round_up(rank, 4 * MAX_LANES), rows = round_up(dimension, 2 * MAX_LANES);
+    factors_scratch scratch;
+    scratch.residual = take(memory, columns * sizeof(float));
+    scratch.direction = take(memory, columns * sizeof(float));
+    scratch.product = take(memory, columns * sizeof(float));
+    scratch.sums = take(memory, columns * sizeof(float));
+    scratch.weights = take(memory, rows * sizeof(float));
+    scratch.rounded_direction = take(memory, columns * sizeof(int16_t));
+    scratch.rounded_weights = take(memory, rows * sizeof(int16_t));
+    return scratch;
+}
+
+#endif

@@ -1,0 +1,85 @@
+/* The kernels for x86-64 with AVX2 and FMA. */
+#include "internal.h"
+
+#ifdef EV_HAS_X86
+#include <immintrin.h>
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
+#else
+#pragma GCC target("avx2,fma")
+#endif
+
+#define KERNELS ev_avx2_kernels
+#define LANES 8
+#define TILE 6
+#define SPANS 4
+#include "vector.h"
+
+INLINE floats minimum(floats a, floats b) { return _mm256_min_ps(a, b); }
+INLINE floats maximum(floats a, floats b) { return _mm256_max_ps(a, b); }
+INLINE floats unless_zero(floats x, floats test) { return (floats)((ints)x & (test != 0)); }
+INLINE unsigned at_least(floats a, floats b) { return (unsigned)_mm256_movemask_ps((floats)(a >= b)); }
+
+INLINE float lane_sum(floats x) {
+    x += _mm256_permute2f128_ps(x, x, 1);
+    x += _mm256_permute_ps(x, 0x4e);
+    return x[0] + x[1];
+}
+
+INLINE float lane_maximum(floats x) {
+    x = maximum(x, _mm256_permute2f128_ps(x, x, 1));
+    x = maximum(x, _mm256_permute_ps(x, 0x4e));
+    return MAX(x[0], x[1]);
+}
+
+INLINE void add_scaled(floats sums[4], floats x, const float *scales) {
+    UNROLLED for (int i = 0; i < 4; i++) sums[i] += x * scales[i];
+}
+
+INLINE void load_columns(const float *const *starts, size_t n, floats columns[4]) {
+    floats rows[4];
+    UNROLLED for (int i = 0; i < 4; i++) rows[i] = _mm256_loadu2_m128(starts[i + 4] + n, starts[i] + n);
+    floats low = _mm256_unpacklo_ps(rows[0], rows[1]), high = _mm256_unpackhi_ps(rows[0], rows[1]);
+    floats low2 = _mm256_unpacklo_ps(rows[2], rows[3]), high2 = _mm256_unpackhi_ps(rows[2], rows[3]);
+    columns[0] = _mm256_shuffle_ps(low, low2, 0x44);
+    columns[1] = _mm256_shuffle_ps(low, low2, 0xee);
+    columns[2] = _mm256_shuffle_ps(high, high2, 0x44);
+    columns[3] = _mm256_shuffle_ps(high, high2, 0xee);
+}
+
+INLINE shorts widen(const int8_t *values) {
+    return (shorts)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)values));
+}
+
+INLINE ints add_products(ints sums, shorts a, shorts b) {
+    return sums + (ints)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+
+INLINE quad add_across(const ints sums[4]) {
+    __m256i all = _mm256_hadd_epi32(_mm256_hadd_epi32((__m256i)sums[0], (__m256i)sums[1]),
+                                    _mm256_hadd_epi32((__m256i)sums[2], (__m256i)sums[3]));
+    return (quad)_mm256_castsi256_si128(all) + (quad)_mm256_extracti128_si256(all, 1);
+}
+
+INLINE void add_weighted(ints sums[2], const int8_t *a, const int8_t *b, const int16_t *weights) {
+    int32_t both;
+    __builtin_memcpy(&both, weights, sizeof both);
+    shorts pair = (shorts)_mm256_set1_epi32(both);
+    __m256i first = (__m256i)widen(a), second = (__m256i)widen(b);
+    sums[0] = add_products(sums[0], (shorts)_mm256_unpacklo_epi16(first, second), pair);
+    sums[1] = add_products(sums[1], (shorts)_mm256_unpackhi_epi16(first, second), pair);
+}
+
+INLINE void sort_columns(ints sums[2]) {
+    __m256i low = (__m256i)sums[0], high = (__m256i)sums[1];
+    sums[0] = (ints)_mm256_permute2x128_si256(low, high, 0x20);
+    sums[1] = (ints)_mm256_permute2x128_si256(low, high, 0x31);
+}
+
+#include "kernels.h"
+
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+#endif

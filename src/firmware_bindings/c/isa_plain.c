@@ -1,0 +1,35 @@
+/* The kernels in scalar C, for any processor. */
+#include "internal.h"
+
+#define KERNELS ev_plain_kernels
+#define LANES 1
+#define TILE 4
+#define SPANS 4
+#include "vector.h"
+
+INLINE floats minimum(floats a, floats b) { return a < b ? a : b; }
+INLINE floats maximum(floats a, floats b) { return a > b ? a : b; }
+INLINE floats unless_zero(floats x, floats test) { return test != 0 ? x : 0; }
+INLINE unsigned at_least(floats a, floats b) { return a >= b; }
+INLINE float lane_sum(floats x) { return x; }
+INLINE float lane_maximum(floats x) { return x; }
+
+INLINE void add_scaled(floats sums[4], floats x, const float *scales) {
+    UNROLLED for (int i = 0; i < 4; i++) sums[i] += x * scales[i];
+}
+
+INLINE void load_columns(const float *const *starts, size_t n, floats columns[4]) {
+    UNROLLED for (int i = 0; i < 4; i++) columns[i] = starts[0][n + i];
+}
+
+INLINE shorts widen(const int8_t *values) { return *values; }
+INLINE ints add_products(ints sums, shorts a, shorts b) { return sums + a * b; }
+INLINE quad add_across(const ints sums[4]) { return (quad){sums[0], sums[1], sums[2], sums[3]}; }
+
+INLINE void add_weighted(ints *sums, const int8_t *a, const int8_t *b, const int16_t *weights) {
+    *sums += *a * weights[0] + *b * weights[1];
+}
+
+INLINE void sort_columns(ints *sums) { (void)sums; }
+
+#include "kernels.h"

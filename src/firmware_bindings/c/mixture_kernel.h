@@ -1,0 +1,137 @@
+/* Posteriors and their sums, one component in each lane. */
+#define BLOCK (2 * LANES)
+#define NEGLIGIBLE (-100.0f) /* log2 of a density, against the frame's best */
+
+/* Writes x and x^2 of each dimension, in tiles of TILE frames. Spare rows repeat the last frame. */
+static void expand(const ev_mixture *m, const float *frames, size_t count, float *terms) {
+    size_t dimension = m->dimension;
+    const float *centre = m->centre;
+    for (size_t tile = 0; tile < count; tile += TILE) {
+        const float *rows[TILE];
+        UNROLLED for (size_t t = 0; t < TILE; t++)
+            rows[t] = frames + MIN(tile + t, count - 1) * dimension;
+        for (size_t d = 0; d < dimension; d++, terms += 2 * TILE) {
+            float middle = centre[d];
+            UNROLLED for (size_t t = 0; t < TILE; t++) {
+                float x = rows[t][d] - middle;
+                terms[t] = x;
+                terms[TILE + t] = x * x;
+            }
+        }
+    }
+}
+
+/* The log2 densities of TILE frames under one block of components. */
+INLINE void score_tile(const floats *block, const float *terms, size_t count, float *scores,
+                       size_t stride) {
+    floats left[TILE], right[TILE];
+    UNROLLED for (int t = 0; t < TILE; t++) left[t] = block[0], right[t] = block[1];
+    for (const float *end = terms + count * TILE; terms < end; terms += TILE) {
+        block += 2;
+        floats a = block[0], b = block[1];
+#if TILE % 4
+        UNROLLED for (int t = 0; t < TILE; t++) left[t] += a * terms[t], right[t] += b * terms[t];
+#else
+        UNROLLED for (int t = 0; t < TILE; t += 4) {
+            add_scaled(left + t, a, terms + t);
+            add_scaled(right + t, b, terms + t);
+        }
+#endif
+    }
+    UNROLLED for (int t = 0; t < TILE; t++) {
+        store(scores + t * stride, left[t]);
+        store(scores + t * stride + LANES, right[t]);
+    }
+}
+
+static void score(const ev_mixture *m, const float *terms, size_t frames, float *scores) {
+    size_t count = 2 * m->dimension, padded = m->padded;
+    for (size_t c = 0; c < padded; c += BLOCK)
+        for (size_t t = 0; t < frames; t += TILE)
+            score_tile((const floats *)(m->blocks + c * (1 + count)), terms + t * count, count,
+                       scores + t * padded + c, padded);
+}
+
+/* Turns a frame's scores into densities relative to the best, whose sum is left in `total`.
+ * Returns the best score. */
+static float exponentiate(floats *scores, size_t vectors, float *total) {
+    floats left = scores[0], right = scores[1], sums = splat(0);
+    for (size_t i = 2; i < vectors; i += 2) {
+        left = maximum(scores[i], left);
+        right = maximum(scores[i + 1], right);
+    }
+    float best = lane_maximum(maximum(left, right));
+    for (size_t i = 0; i < vectors; i += 2) {
+        left = exp2_of(maximum(scores[i] - best, splat(NEGLIGIBLE)));
+        right = exp2_of(maximum(scores[i + 1] - best, splat(NEGLIGIBLE)));
+        scores[i] = left;
+        scores[i + 1] = right;
+        sums += left + right;
+    }
+    *total = lane_sum(sums);
+    return best;
+}
+
+/* Lists the components whose density reaches `threshold`, and returns how many. */
+static size_t select_components(const float *densities, size_t padded, float threshold,
+                                uint16_t *kept) {
+    size_t count = 0;
+    for (size_t base = 0; base < padded; base += 64) {
+        uint64_t found = 0;
+        for (size_t c = 0; c < 64 && base + c < padded; c += LANES)
+            found |= (uint64_t)at_least(load(densities + base + c), splat(threshold)) << c;
+        for (; found; found &= found - 1) kept[count++] = (uint16_t)(base + __builtin_ctzll(found));
+    }
+    return count;
+}
+
+/* sums += weight * frame, or weight * frame^2. */
+INLINE void add_frame(float *sums, const float *frame, size_t dimension, float weight, int squared) {
+    if (dimension < LANES) {
+        for (size_t d = 0; d < dimension; d++)
+            sums[d] += weight * (squared ? frame[d] * frame[d] : frame[d]);
+        return;
+    }
+    /* The last vector may overlap the one before, so it is read before that one is written. */
+    size_t last = dimension - LANES;
+    floats x = load(frame + last), tail = load(sums + last) + weight * (squared ? x * x : x);
+    for (size_t d = 0; d < last; d += LANES) {
+        x = load(frame + d);
+        store(sums + d, load(sums + d) + weight * (squared ? x * x : x));
+    }
+    store(sums + last, tail);
+}
+
+static double accumulate(const ev_mixture *m, const float *frames, size_t count,
+                         float min_posterior, float *counts, float *first, float *second,
+                         void *memory) {
+    arena block = arena_at(memory);
+    mixture_scratch scratch = mixture_scratch_in(&block, m);
+    size_t dimension = m->dimension, padded = m->padded;
+    double log2_likelihood = 0;
+    for (size_t t = 0; t < count; t++, frames += dimension) {
+        if (t % MIXTURE_FRAMES == 0) {
+            size_t batch = MIN(count - t, MIXTURE_FRAMES);
+            expand(m, frames, batch, scratch.terms);
+            score(m, scratch.terms, batch, scratch.scores);
+        }
+        float *densities = scratch.scores + t % MIXTURE_FRAMES * padded, total;
+        float best = exponentiate((floats *)densities, padded / LANES, &total);
+        /* This also keeps padding, which scores lower still, out of the selection. */
+        if (!(best > -1e37f && best < 1e37f && total >= 1)) return __builtin_nan("");
+        log2_likelihood += best + (view){.values = log2_of(splat(total))}.lane[0];
+
+        float threshold = MIN(MAX(min_posterior * total, 1e-20f), 1.0f), kept_total = 0;
+        size_t kept = select_components(densities, padded, threshold, scratch.kept);
+        for (size_t i = 0; i < kept; i++) kept_total += densities[scratch.kept[i]];
+        float scale = 1 / kept_total;
+        for (size_t i = 0; i < kept; i++) {
+            size_t c = scratch.kept[i];
+            float posterior = densities[c] * scale;
+            counts[c] += posterior;
+            add_frame(first + c * dimension, frames, dimension, posterior, 0);
+            if (second) add_frame(second + c * dimension, frames, dimension, posterior, 1);
+        }
+    }
+    return log2_likelihood * LN2;
+}

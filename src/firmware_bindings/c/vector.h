@@ -1,0 +1,24 @@
+/* The types of an instruction set with LANES lanes. Operators come from the compiler. */
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+#if LANES == 1
+#define SPAN 1
+typedef float floats;
+typedef int32_t ints;
+typedef uint32_t words;
+typedef int16_t shorts;
+typedef uint16_t halves;
+#define CONVERT(value, type) ((type)(value))
+#else
+#define SPAN (2 * LANES)
+typedef float floats __attribute__((vector_size(4 * LANES)));
+typedef int32_t ints __attribute__((vector_size(4 * LANES)));
+typedef uint32_t words __attribute__((vector_size(4 * LANES)));
+typedef int16_t shorts __attribute__((vector_size(4 * LANES)));
+typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
+#define CONVERT(value, type) __builtin_convertvector(value, type)
+#endif
+
+typedef int32_t quad __attribute__((vector_size(16)));
+typedef float float_quad __attribute__((vector_size(16)));
