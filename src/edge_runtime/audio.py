@@ -151,7 +151,7 @@ def _read_pieces(
     if isinstance(audio, np.ndarray):
         yield from _resampled(_ArrayDecoder(audio, sample_rate), target_rate, start, end)
     else:
-        with open_decoder(audio) as decoder:
+        with open_decoder(audio, will_seek=start > 0) as decoder:
             yield from _resampled(decoder, target_rate, start, end)
 
 

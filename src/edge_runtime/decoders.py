@@ -5,9 +5,9 @@ import os
 import stat
 import sys
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
-from pathlib import Path
+from importlib.util import find_spec
 from typing import IO, TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -21,6 +21,7 @@ MAX_SECONDS = 3600
 MAX_PIPED_BYTES = 1 << 30
 BLOCK_SAMPLES = 1 << 21  # over all channels
 
+_HEAD_BYTES = 512
 _SPOOL_BYTES = 1 << 23
 _UNKNOWN_FRAMES = 1 << 62  # libsndfile reports an unknown length as the largest int64
 _SEEK_LEAD_SECONDS = 0.5  # a lossy decoder needs some history after a seek
@@ -58,18 +59,27 @@ def check_duration(seconds: float) -> None:
 
 
 @contextmanager
-def open_decoder(source: str | os.PathLike[str] | IO[bytes]) -> Iterator[Decoder]:
+def open_decoder(
+    source: str | os.PathLike[str] | IO[bytes], will_seek: bool = False
+) -> Iterator[Decoder]:
     """Open a path, "-" or a binary file. An AudioError raised meanwhile gains the source's name."""
     is_path = isinstance(source, str | os.PathLike)
     name = "standard input" if source == "-" else str(source) if is_path else "audio stream"
     try:
         with ExitStack() as stack:
             file = _open_seekable(source, stack)
-            head = file.read(12)
+            head = _read_head(file)
             if not head:
                 raise AudioError("there is no data; check that the recording was made")
-            container = _container_format(head)
-            yield _PyAvDecoder(file, container) if container else _SoundFileDecoder(file)
+            if head.startswith((b"\xff\xfe", b"\xff\xff")):  # would pass for MPEG layer I
+                raise _unreadable("text, or samples with no header")
+            if _with_open_length(head) != head:
+                file.seek(0)
+                file = _spool(file, stack)
+            if container := _container_format(head, will_seek):
+                yield _PyAvDecoder(file, container, stack)
+            else:
+                yield _SoundFileDecoder(file, stack)
     except OSError as error:
         raise AudioError(f"{name}: {error.strerror or error}; give a readable audio file") from None
     except AudioError as error:
@@ -84,9 +94,10 @@ def _open_seekable(source: str | os.PathLike[str] | IO[bytes], stack: ExitStack)
     elif isinstance(source, str | os.PathLike):
         if "\0" in os.fspath(source):
             raise AudioError("a path cannot hold a NUL character; give an audio file's path")
-        source = stack.enter_context(Path(source).open("rb", buffering=0))  # noqa: SIM115
-        if stat.S_ISREG(os.fstat(source.fileno()).st_mode):
-            return source
+        file = stack.enter_context(io.FileIO(source))
+        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            return file
+        source = io.BufferedReader(file)
     elif isinstance(source, io.TextIOBase) or not hasattr(source, "read"):
         raise AudioError(
             f"cannot read a {type(source).__name__}; give a path, a binary file or a NumPy array"
@@ -96,7 +107,7 @@ def _open_seekable(source: str | os.PathLike[str] | IO[bytes], stack: ExitStack)
 
 def _spool(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
     """Copy a stream to memory or, if it is long, to a nameless file, since decoders seek."""
-    first = stream.read(_SPOOL_BYTES)
+    first = _with_open_length(stream.read(_SPOOL_BYTES))
     more = stream.read(_SPOOL_BYTES)
     if not more:
         return io.BytesIO(first)
@@ -110,14 +121,32 @@ def _spool(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
         if size > MAX_PIPED_BYTES:
             raise AudioError("more than 1 GiB was sent; save it as a file or send less")
         if first.startswith(b"RIFF") and size > _SPOOL_BYTES:  # a recorder may never stop
-            check_duration(_SoundFileDecoder(copy).seconds())
+            with ExitStack() as probe:
+                check_duration(_SoundFileDecoder(copy, probe).seconds())
             copy.seek(size)
         more = stream.read(_SPOOL_BYTES)
     copy.seek(0)
     return copy
 
 
-def _container_format(head: bytes) -> str | None:
+def _with_open_length(start: bytes) -> bytes:
+    """Some recorders leave a WAV's length at 0 if they stream or crash. Make it "to the end"."""
+    at = start.find(b"data", 0, _HEAD_BYTES) + 4 if start.startswith(b"RIFF") else 0
+    if at > 4 and start[at : at + 4] == bytes(4):
+        return start[:at] + b"\xff" * 4 + start[at + 4 :]
+    return start
+
+
+def _read_head(file: IO[bytes]) -> bytes:
+    """The first bytes after any ID3 tag, whose size is in four 7-bit digits."""
+    head = file.read(_HEAD_BYTES)
+    if not head.startswith(b"ID3"):
+        return head
+    file.seek(10 + sum(digit << 7 * place for place, digit in enumerate(head[9:5:-1])))
+    return file.read(_HEAD_BYTES)
+
+
+def _container_format(head: bytes, will_seek: bool) -> str | None:
     """FFmpeg's name for a format that libsndfile lacks. None of these can name another file."""
     if head[4:8] == b"ftyp":
         return "mov"
@@ -127,6 +156,10 @@ def _container_format(head: bytes) -> str | None:
         return "aac"
     if head.startswith(b"#!AMR"):
         return "amr"
+    # libsndfile seeks badly in MP3, and cuts one short if its first frame states no length.
+    states_length = b"Xing" in head[:48] or b"Info" in head[:48]
+    if head.startswith(b"\xff") and (will_seek or not states_length):
+        return "mp3" if find_spec("av") else None
     return None
 
 
@@ -143,16 +176,20 @@ def _sequential_sound_file() -> Any:
         def seekable(self) -> bool:
             return False
 
+        def seeks_exactly(self) -> bool:
+            return super().seekable() and self.frames < _UNKNOWN_FRAMES and self.format != "MP3"
+
     return SequentialSoundFile
 
 
 class _SoundFileDecoder:
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], stack: ExitStack) -> None:
         self._file = file
-        with self._open() as sound:
-            self.rate: int = sound.samplerate
-            self.channels: int = sound.channels
-            self._frames: int = sound.frames
+        sound = stack.enter_context(self._open())
+        self._unread = [nullcontext(sound)]  # most files are read once, so open them once
+        self.rate: int = sound.samplerate
+        self.channels: int = sound.channels
+        self._frames: int = sound.frames
 
     def seconds(self) -> float:
         if self._frames < _UNKNOWN_FRAMES:
@@ -163,9 +200,13 @@ class _SoundFileDecoder:
         stop = min(stop, self._frames)
         if start >= stop:
             return
-        with self._open() as sound:
-            if start:
+        with self._unread.pop() if self._unread else self._open() as sound:
+            if start and sound.seeks_exactly():
                 sound.seek(start)
+            else:
+                for skipped in range(0, start, block_length(self)):
+                    if not len(sound.read(min(start - skipped, block_length(self)), "int16")):
+                        return
             sample_type = _SAMPLE_TYPES.get(sound.subtype, "float32")
             while start < stop:
                 block = sound.read(min(stop - start, block_length(self)), sample_type, True)
@@ -189,16 +230,17 @@ class _SoundFileDecoder:
 
 
 class _PyAvDecoder:
-    def __init__(self, file: IO[bytes], container_format: str) -> None:
+    def __init__(self, file: IO[bytes], container_format: str, stack: ExitStack) -> None:
         self._file = file
         self._format = container_format
-        with self._open() as (_, stream):
-            self.rate: int = stream.codec_context.sample_rate
-            self.channels: int = stream.codec_context.layout.nb_channels
+        container, stream = stack.enter_context(self._open())
+        self._unread = [nullcontext((container, stream))]
+        self.rate: int = stream.codec_context.sample_rate
+        self.channels: int = stream.codec_context.layout.nb_channels
 
     def seconds(self) -> float:
         # Browsers write no duration, so ask the packets, which needs no decoding.
-        with self._open() as (container, stream):
+        with self._unread.pop() if self._unread else self._open() as (container, stream):
             ticks = sum(packet.duration or 0 for packet in container.demux(stream))
             return ticks * float(stream.time_base or 0)
 
@@ -217,7 +259,7 @@ class _PyAvDecoder:
     def _pieces(self, start: int, stop: int) -> Iterator[np.ndarray]:
         import av
 
-        with self._open() as (container, stream):
+        with self._unread.pop() if self._unread else self._open() as (container, stream):
             tick = float(stream.time_base or 0)
             origin = max(stream.start_time or 0, 0)
             seek_seconds = start / self.rate - _SEEK_LEAD_SECONDS

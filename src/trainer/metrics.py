@@ -127,7 +127,7 @@ class _SpeakerBootstrap:
         )
         return np.array([_hull_eer(*(trials @ row).reshape(-1, 2).T) for row in self._weights()])
 
-    def _weights(self) -> Iterator[Floats]:
+    def _weights(self) -> Iterator[np.ndarray]:
         random = np.random.default_rng(self._seed)
         is_one_speaker = self._model == self._test
         for _ in range(RESAMPLES):
