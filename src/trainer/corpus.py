@@ -25,13 +25,13 @@ class Recording:
 
 
 def read_corpus(path: str | Path) -> list[Recording]:
-    """List a corpus without decoding it, sorted by speaker, sitting, file and start."""
+    """List a corpus without decoding it, sorted by speaker, sitting, file name and start."""
     path = Path(path).absolute()
     if not path.exists():
         raise InputError(f"{path}: there is no such corpus; give a folder or a manifest")
     recordings = sorted(
         _read_recordings(path.parent if path.name == "wav.scp" else path),
-        key=lambda each: (each.speaker, each.sitting, str(each.clip.path), each.clip.start),
+        key=lambda each: (each.speaker, each.sitting, each.clip.path.name, each.clip.start),
     )
     if not recordings:
         raise InputError(f"{path}: no recordings were found; lay them out as SPEAKER/SITTING/FILE")

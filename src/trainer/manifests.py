@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
@@ -28,16 +29,22 @@ def read_manifest(path: Path) -> tuple[list[tuple[str, str, Clip]], dict[str, Ge
     """Each recording's speaker, sitting and clip, and the speakers' genders."""
     entries: dict[tuple[str, float, float | None], tuple[str, str]] = {}
     stated: dict[str, set[Gender]] = defaultdict(set)
+    spellings: dict[str, str] = {}
     for row, cells in _read_table(path):
-        speaker, name = cells["speaker"], cells["path"]
+        speaker, name = unicodedata.normalize("NFC", cells["speaker"]), cells["path"]
         if not speaker or not name:
             raise row.error("the speaker or the path is blank; fill it in or remove the row")
+        plain = unicodedata.normalize("NFKC", speaker).casefold().rstrip(".")
+        if (other := spellings.setdefault(plain, speaker)) != speaker:
+            raise row.error(f"{speaker!r} may be {other!r}; spell them alike or clearly apart")
         part = (name, *row.span(cells.get("start", ""), cells.get("end", "")))
         if entries.setdefault(part, (speaker, cells.get("sitting", "")))[0] != speaker:
             raise row.error(f"{name!r} has another speaker above; keep one row")
         if gender := GENDERS.get(cells.get("gender", "").lower()):
             stated[speaker].add(gender)
 
+    if not entries:
+        raise InputError(f"{path}: there is only a header; add a row for each recording")
     root = find_audio_root((name for name, _, _ in entries), [path.parent, path.parent / "clips"])
     genders = {speaker: labels.pop() for speaker, labels in stated.items() if len(labels) == 1}
     return [
@@ -67,7 +74,7 @@ def _read_table(path: Path) -> Iterator[tuple[Row, dict[str, str]]]:
                 _check_width(row, fields, len(headings), delimiter)
                 fields += [""] * (len(headings) - len(fields))
                 cells = {key: clean(fields[index]) for key, index in columns.items()}
-                if "start" in cells and delimiter != ",":  # decimal commas
+                if "start" in cells and delimiter == ";":  # decimal commas
                     cells |= {key: cells[key].replace(",", ".") for key in ("start", "end")}
                 is_header = all(_heading(cells[key]) == headings[columns[key]] for key in cells)
                 if any(cells.values()) and not is_header:
@@ -112,4 +119,5 @@ def _check_columns(header: Row, headings: list[str], columns: dict[str, int]) ->
 
 def _check_width(row: Row, fields: list[str], width: int, delimiter: str) -> None:
     if any(field.strip() for field in fields[width:]):
-        raise row.error(f"there are more cells than headings; quote cells that hold {delimiter!r}")
+        remedy = "remove stray tabs" if delimiter == "\t" else f"quote cells that hold {delimiter}"
+        raise row.error(f"there are more cells than headings; {remedy}")

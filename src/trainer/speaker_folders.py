@@ -90,19 +90,14 @@ def _speaker_depths(
         return
 
     known = {_known_speaker_depth(folder, genders) for folder in folders} - {None}
-    named = [name for name in children if _WRAPPER_NAME.fullmatch(name)]
+    are_wrappers = all(map(_WRAPPER_NAME.fullmatch, children))
     is_only_wrapper = len(children) == 1 and any(len(each.parts) > depth + 1 for each in folders)
-    if depth not in known and (known or is_only_wrapper or len(named) == len(children)):
+    if depth not in known and (known or is_only_wrapper or are_wrappers):
         for group in children.values():
             yield from _speaker_depths(root, group, depth + 1, genders)
         return
 
-    deep = [name for name, group in children.items() if _levels(group, depth) > 2]
-    doubtful = deep if 2 * len(deep) >= len(children) else []
-    # One speaker called Dev is no subset, unless he outweighs everyone else.
-    if 2 * sum(len(children[name]) for name in named) >= len(folders):
-        doubtful += named
-    if doubtful and depth not in known:
+    if depth not in known and (doubtful := _possible_groups(children, depth)):
         raise InputError(
             f"{root.joinpath(*folders[0].parts[:depth], min(doubtful))}: this may be one speaker "
             "or a group of them; give the folder that holds the speakers' folders, list the "
@@ -110,6 +105,22 @@ def _speaker_depths(
         )
     for folder in folders:
         yield depth, folder
+
+
+def _possible_groups(children: dict[str, list[_Folder]], depth: int) -> list[str]:
+    """Folders too deep, too full or too plainly named to be taken for speakers unasked."""
+    many = max(10, 3 * len(children))
+    names = [
+        name
+        for name, group in children.items()
+        if _levels(group, depth) > 2
+        or len(group) > many
+        or _WRAPPER_NAME.fullmatch(name)
+        or name.lower() in ("female", "male")
+    ]
+    # One speaker who is called Dev, or is tidier than the rest, raises no doubt.
+    share = sum(len(children[name]) for name in names) / sum(map(len, children.values()))
+    return names if share >= 0.5 else []
 
 
 def _known_speaker_depth(folder: _Folder, genders: dict[str, Gender]) -> int | None:

@@ -42,6 +42,8 @@ def test_speaker_folders_at_any_depth(tmp_path, files, expected):
     [
         "english/ann/mon/a.wav german/bob/mon/a.wav",
         "train/ann/a.wav train/bob/a.wav extra/cy/a.wav",
+        "female/ann/a.wav male/bob/a.wav",
+        "north/ann/a.wav south/bob/a.wav" + "".join(f" south/s{n}/a.wav" for n in range(10)),
     ],
 )
 def test_an_unclear_speaker_level_is_refused_until_the_speakers_are_listed(tmp_path, files):
@@ -153,6 +155,11 @@ def test_a_manifest_however_it_is_saved(tmp_path, retype):
     ]
 
 
+def test_an_accent_typed_two_ways_is_one_speaker(tmp_path):
+    write(tmp_path, {"manifest.csv": "speaker,path\nZoe\u0308,a.wav\nZo\xeb,b.wav"}, ["a.wav"])
+    assert summary(tmp_path) == ["Zoë:", "Zoë:"]
+
+
 def test_common_voice(tmp_path):
     rows = [
         "client_id\tpath\tsentence\tgender",
@@ -181,7 +188,8 @@ def test_common_voice(tmp_path):
         ("speaker,path\nann,a.wav\nbob,a.wav", "line 3: .*another speaker"),
         ("speaker,path,start,end\nann,a.wav,0:01,0:02", "line 2: .*give seconds"),
         ("speaker,path\nann,gone.wav", "none of its files exists"),
-        ("speaker,path\n", "no recordings"),
+        ("speaker,path\n", "only a header"),
+        ("speaker,path\nann,a.wav\nAnn,b.wav", "line 3: 'Ann' may be 'ann'"),
     ],
 )
 def test_manifest_errors(tmp_path, text, message):
