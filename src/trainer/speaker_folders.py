@@ -8,13 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edge_runtime.errors import InputError
+from edge_runtime.folders import AUDIO_NAME
 from trainer.clips import Clip, is_file
 from trainer.rows import GENDERS, Gender, genders_in, read_rows
 
-_AUDIO_NAME = re.compile(
-    r"\.(wave?|flac|ogg|oga|opus|mp3|m4a|mp4|aac|webm|mka|amr|3gp|sph|aif[fc]?|au|caf|w64|rf64)$",
-    re.IGNORECASE,
-)
 # Folders that corpora use for a subset or a format: train-clean-100, vox1_dev_wav, aac, DR1.
 _WRAPPER_NAME = re.compile(
     r"(vox(celeb)?\d?[-_])?(train(ing)?|dev|test(ing)?|eval|valid(ation)?)([-_].*)?"
@@ -40,7 +37,7 @@ def read_speaker_folders(root: Path) -> tuple[list[tuple[str, str, Clip]], dict[
         if any(name in names for name in _GENDER_LISTS):
             path = root.joinpath(*parts)
             genders |= _librispeech_genders(path) | genders_in(path)
-        if files := sorted(filter(_AUDIO_NAME.search, names)):
+        if files := sorted(filter(AUDIO_NAME.search, names)):
             folders.append(_Folder(parts, files))
 
     entries = []
