@@ -1,0 +1,175 @@
+"""The file format of models and bundles: an NPZ of arrays, with a JSON manifest of parts.
+
+A part is one of the dataclasses named in PARTS. Their names and fields are the format.
+"""
+
+import dataclasses
+import json
+import math
+import zipfile
+from importlib import import_module
+from typing import IO, Any
+
+import numpy as np
+
+from edge_runtime.arrays import Array, require
+
+FORMAT = "edge-verify"
+VERSION = 1
+MANIFEST = "manifest"
+DTYPES = ("<f4", "|i1", "|u1")
+# Only these classes are ever built from a file. Each module is imported when a file names it.
+PARTS = {
+    "Affine": "edge_runtime.scorers.embedding",
+    "Branch": "edge_runtime.pipeline",
+    "Bundle": "edge_runtime.bundle",
+    "Calibration": "edge_runtime.calibration",
+    "Cepstra": "edge_runtime.features",
+    "Cohort": "edge_runtime.cohort",
+    "Cosine": "edge_runtime.scorers.embedding",
+    "Detector": "edge_runtime.detector",
+    "EmbeddingScorer": "edge_runtime.scorers.embedding",
+    "Factors": "edge_runtime.scorers.ivector",
+    "Feature": "edge_runtime.features",
+    "FrontEndSettings": "firmware_bindings.frontend",
+    "GmmScorer": "edge_runtime.scorers.gmm",
+    "Jfa": "edge_runtime.scorers.jfa",
+    "JfaScorer": "edge_runtime.scorers.jfa",
+    "Listener": "edge_runtime.observation",
+    "Matrix": "edge_runtime.matrix",
+    "Model": "edge_runtime.model",
+    "Pipeline": "edge_runtime.pipeline",
+    "Plda": "edge_runtime.scorers.embedding",
+    "Projected": "edge_runtime.scorers.embedding",
+    "Roster": "edge_runtime.roster",
+    "Rule": "edge_runtime.selection",
+    "Side": "edge_runtime.model",
+    "System": "edge_runtime.model",
+    "Ubm": "edge_runtime.ubm",
+    "UnitLength": "edge_runtime.scorers.embedding",
+}
+
+
+class ForeignFileError(ValueError):
+    """An archive that some other program wrote."""
+
+
+class NewerFileError(ValueError):
+    """An archive of a later version of the format."""
+
+
+class OversizedFileError(ValueError):
+    """An archive that unpacks to more than the reader allows."""
+
+
+def write_archive(file: IO[bytes], root: object) -> None:
+    parts: list[dict[str, Any]] = []
+    arrays: dict[str, Any] = {}
+    written: dict[int, dict[str, Any]] = {}
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return [encode(item) for item in value]
+        if isinstance(value, dict):
+            return {"table": {key: encode(item) for key, item in value.items()}}
+        if not isinstance(value, np.ndarray) and not dataclasses.is_dataclass(value):
+            return value
+        if id(value) not in written:
+            store = store_array if isinstance(value, np.ndarray) else store_part
+            written[id(value)] = store(value)
+        return written[id(value)]
+
+    def store_array(array: Any) -> dict[str, Any]:
+        require(array.dtype.str in DTYPES, f"an array of {array.dtype} cannot be stored")
+        name = f"array{len(arrays)}"
+        if stored_bits(array) == 4:
+            arrays[name] = _pack_nibbles(array)
+            return {"array": name, "nibbles": array.shape}
+        arrays[name] = np.ascontiguousarray(array)
+        return {"array": name}
+
+    def store_part(part: Any) -> dict[str, Any]:
+        fields = {f.name: encode(getattr(part, f.name)) for f in dataclasses.fields(part)}
+        parts.append({"type": type(part).__name__, "fields": fields})
+        return {"part": len(parts) - 1}
+
+    encode(root)
+    manifest = json.dumps({"format": FORMAT, "version": VERSION, "parts": parts}, allow_nan=False)
+    arrays[MANIFEST] = np.frombuffer(manifest.encode(), np.uint8)
+    np.savez(file, **arrays)
+
+
+def read_archive(file: IO[bytes], max_bytes: float = math.inf) -> Any:
+    """The last part of the manifest. Parts refer only to earlier ones, so there are no cycles."""
+    with zipfile.ZipFile(file) as archive:
+        if sum(member.file_size for member in archive.infolist()) > max_bytes:
+            raise OversizedFileError
+        if f"{MANIFEST}.npy" not in archive.namelist():
+            raise ForeignFileError
+        text = _read_array(archive, MANIFEST).tobytes()
+        manifest = json.loads(text, parse_float=_finite, parse_constant=_finite)
+        if manifest["format"] != FORMAT:
+            raise ForeignFileError
+        if manifest["version"] > VERSION:
+            raise NewerFileError(manifest["version"])
+        parts: list[Any] = []
+        arrays: dict[str, Array] = {}
+
+        def decode(value: Any) -> Any:
+            match value:
+                case list():
+                    return tuple([decode(item) for item in value])
+                case {"part": index}:
+                    return parts[index]
+                case {"table": table}:
+                    return {key: decode(item) for key, item in table.items()}
+                case {"array": name}:
+                    if name not in arrays:
+                        array, shape = _read_array(archive, name), value.get("nibbles")
+                        arrays[name] = array if shape is None else _unpack_nibbles(array, shape)
+                    return arrays[name]
+            return value
+
+        for part in manifest["parts"]:
+            kind = getattr(import_module(PARTS[part["type"]]), part["type"])
+            parts.append(kind(**{name: decode(value) for name, value in part["fields"].items()}))
+        return parts[-1]
+
+
+def stored_bits(array: Array) -> int:
+    """Bits for each value. Small integers are packed two to a byte."""
+    if array.dtype == np.int8 and array.size and -8 <= array.min() <= array.max() <= 7:
+        return 4
+    return 8 * array.itemsize
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
+    # np.load trusts the header's shape and can stop short of the checksum; this does neither.
+    member = archive.getinfo(f"{name}.npy")
+    with archive.open(member) as stream:
+        require(np.lib.format.read_magic(stream) == (1, 0), "an array of another version")
+        shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(stream)
+        require(dtype.str in DTYPES and not fortran_order, "an array of another type")
+        size = math.prod(shape) * dtype.itemsize
+        require(size == member.file_size - stream.tell(), "an array of the wrong length")
+        stream.seek(0)
+        array = np.frombuffer(stream.read(), dtype, offset=member.file_size - size).reshape(shape)
+    require(dtype.kind != "f" or np.isfinite(array).all(), "an array that is not finite")
+    return array
+
+
+def _finite(text: str) -> float:
+    require(math.isfinite(number := float(text)), "a number that is not finite")
+    return number
+
+
+def _pack_nibbles(array: Array) -> Array:
+    flat = np.resize(array, array.size + array.size % 2).view(np.uint8)
+    packed: Array = (flat[0::2] & 15) | (flat[1::2] << 4)
+    return packed
+
+
+def _unpack_nibbles(packed: Array, shape: list[int]) -> Array:
+    signed = packed.view(np.int8)
+    pairs = np.stack([(signed << 4) >> 4, signed >> 4], axis=1)
+    return pairs.ravel()[: math.prod(shape)].reshape(shape)

@@ -1,0 +1,117 @@
+"""From a fused score to a log-likelihood ratio, and to a threshold for a false-accept rate.
+
+Impostors' scores move with the length, noise and wording of both recordings. So a score is first
+put in *deviations* above the impostors that such recordings would meet. One table then holds
+the deviation that a given share of impostors pass, and a line turns deviations into likelihood
+ratios.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_runtime.arrays import Array, namespace, require
+from edge_runtime.errors import InputError
+
+DEFAULT_FALSE_ACCEPT_RATE = 0.01
+LOWEST_RATE, HIGHEST_RATE = 1e-6, 0.5
+# Quality is kept as sums, so that it adds over a speaker's recordings: seconds of speech, and
+# those seconds times the signal-to-noise ratio and times the variety of sounds.
+QUALITY_SIZE = 3
+TRAITS = 1 + QUALITY_SIZE
+
+
+class Policy(NamedTuple):
+    """The share of impostors to admit, and how their deviations here differ from the model's."""
+
+    false_accept_rate: float = DEFAULT_FALSE_ACCEPT_RATE
+    site_shift: float = 0.0
+    site_spread: float = 1.0
+
+
+class Calibrated(NamedTuple):
+    """The score of each of (B, S) trials is `slope * deviations + offset`."""
+
+    deviations: Array
+    slope: Array
+    offset: Array
+
+    def log_ratio(self, deviations: Array | float) -> Array:
+        ratios: Array = self.slope * deviations + self.offset
+        return ratios
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """`weights` (TRAITS, 4, TRAITS) are four bilinear forms in the enrolment's and the claim's
+    traits: the impostors' mean, their log deviation, the log slope and the offset.
+
+    Traits are held within `lowest` and `highest` (QUALITY_SIZE,), the range seen in training.
+    A share exp(`log_rates`) of impostors pass `deviations`; both are (points,).
+    """
+
+    lowest: Array
+    highest: Array
+    weights: Array
+    log_rates: Array
+    deviations: Array
+
+    def __post_init__(self) -> None:
+        require(self.weights.shape == (TRAITS, 4, TRAITS), "a calibration's shapes differ")
+        require(self.log_rates.shape == self.deviations.shape, "a calibration's shapes differ")
+
+    def traits(self, quality: Array) -> Array:
+        """(N, QUALITY_SIZE) to (N, TRAITS): a one, then each measure scaled to [-1, 1]."""
+        xp = namespace(quality)
+        measures = xp.minimum(xp.maximum(quality_measures(quality), self.lowest), self.highest)
+        scaled = (2 * measures - self.lowest - self.highest) / (self.highest - self.lowest + 1e-6)
+        traits: Array = xp.concat([xp.ones_like(scaled[:, :1]), scaled], axis=1)
+        return traits
+
+    def speaker_terms(self, quality: Array) -> Array:
+        """The forms with each enrolment's traits filled in, (4, TRAITS, S)."""
+        terms: Array = np.einsum("se,efc->fcs", self.traits(quality), self.weights)
+        return terms
+
+    def apply(self, scores: Array, speaker_terms: Array, claim_quality: Array) -> Calibrated:
+        xp = namespace(scores)
+        forms = self.traits(claim_quality) @ speaker_terms
+        deviations = (scores - forms[0, ...]) * xp.exp(-forms[1, ...])
+        return Calibrated(deviations, xp.exp(forms[2, ...]), forms[3, ...])
+
+    def bar(self, policy: Policy) -> float:
+        """The deviation that a claim must pass."""
+        bar = np.interp(math.log(policy.false_accept_rate), self.log_rates, self.deviations)
+        return policy.site_shift + policy.site_spread * float(bar)
+
+    def typical_threshold(self, policy: Policy) -> float:
+        """The threshold with every trait in the middle of its range."""
+        return float(np.exp(self.weights[0, 2, 0]) * self.bar(policy) + self.weights[0, 3, 0])
+
+
+def quality_measures(quality: Array) -> Array:
+    """Brevity (one over the root of seconds), signal-to-noise ratio and variety, (N, 3)."""
+    seconds = quality[:, :1]
+    measures: Array = namespace(quality).concat([seconds**-0.5, quality[:, 1:] / seconds], axis=1)
+    return measures
+
+
+def recording_quality(seconds: Array, signal_to_noise: Array, counts: Array) -> Array:
+    """(B, QUALITY_SIZE). Variety is the entropy of the UBM's `counts` (B, C): a word has little."""
+    xp = namespace(counts)
+    shares = counts / xp.sum(counts, axis=1, keepdims=True) + 1e-9
+    variety = -xp.vecdot(shares, xp.log(shares))
+    sums = [seconds, seconds * signal_to_noise, seconds * variety]
+    quality: Array = xp.concat([column[:, None] for column in sums], axis=1)
+    return quality
+
+
+def checked_rate(false_accept_rate: float) -> float:
+    if not LOWEST_RATE <= false_accept_rate <= HIGHEST_RATE:
+        raise InputError(
+            f"a false-accept rate of {false_accept_rate:g} is out of range; give a fraction from "
+            f"{LOWEST_RATE:g} to {HIGHEST_RATE:g}, such as 0.01 for 1%"
+        )
+    return false_accept_rate

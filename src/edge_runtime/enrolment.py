@@ -1,0 +1,100 @@
+"""From a speaker's recordings to their pipeline and voiceprint."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from edge_runtime.arrays import Array
+from edge_runtime.audio import Audio
+from edge_runtime.bundle import Voiceprint
+from edge_runtime.errors import AudioError, BundleError, NotEnoughSpeechError
+from edge_runtime.model import Side, System
+from edge_runtime.observation import Heard, Listener, Observation
+from edge_runtime.pipeline import Pipeline, needs_of
+from edge_runtime.selection import Enrolment
+
+MIN_ENROLMENT_SECONDS = 1.0
+GOOD_ENROLMENT_SECONDS = 15.0
+
+
+def hear_all(
+    listener: Listener,
+    pipelines: Sequence[Pipeline],
+    recordings: Iterable[Audio],
+    sample_rate: int | None = None,
+) -> list[Heard]:
+    """Evidence for each pipeline and its twin, as far as each recording's band allows."""
+    narrow = [pipeline.telephone or pipeline for pipeline in pipelines]
+    needs = needs_of([*pipelines, *narrow]), needs_of(narrow)
+    return [listener.hear(audio, sample_rate, *needs) for audio in recordings]
+
+
+def usable(listener: Listener, recordings: Sequence[Heard], least_seconds: float) -> list[Heard]:
+    """The recordings that hold speech, if together they hold enough."""
+    spoken = [heard for heard in recordings if heard.observation]
+    seconds = sum(heard.seconds for heard in spoken)
+    if not spoken:
+        cause = recordings[0].shortfall if recordings else "no recordings; give at least one"
+        raise NotEnoughSpeechError(f"cannot enrol: {cause}")
+    if seconds < least_seconds:
+        raise NotEnoughSpeechError(
+            f"cannot enrol from {seconds:.1f} s of speech; record a few sentences, "
+            "or five takes of a word"
+        )
+    if listener.wideband_only and all(heard.narrowband for heard in spoken):
+        raise AudioError(
+            "this model was not trained for telephone-band audio; record at 16 kHz or more, "
+            "or train with a [telephone] section in the recipe"
+        )
+    return spoken
+
+
+def check_open_to_all(system: System) -> None:
+    """Another gender's models would let that speaker's impostors in."""
+    if len(system.sides) == 1 and system.sides[0].gender:
+        raise BundleError(
+            "this bundle keeps the models of one gender only, so it cannot take new speakers; "
+            "export it again with them in the list, or without --enroll"
+        )
+
+
+def choose(system: System, recordings: Sequence[Heard]) -> tuple[Pipeline, str]:
+    """The pipeline that suits the speaker of these usable recordings, and why."""
+    wide = [heard for heard in recordings if not heard.narrowband]
+    enrolment = _together(wide or recordings)
+    side = max(system.sides, key=lambda side: _likelihood(side, enrolment.observation))
+    if not wide and side.candidates[0].telephone:
+        return side.candidates[0], "it is the best for most voices in the telephone band"
+    return side.rule.choose(side.candidates, enrolment)
+
+
+def voiceprint(pipeline: Pipeline, recordings: Sequence[Heard]) -> Voiceprint:
+    return Voiceprint(pipeline, recording_summaries(pipeline, recordings).sum(axis=0))
+
+
+def recording_summaries(pipeline: Pipeline, recordings: Sequence[Heard]) -> Array:
+    """A roster's row for each usable recording, (B, width)."""
+    rows = []
+    for heard in recordings:
+        assert heard.observation
+        if twin := pipeline.telephone:
+            wide = np.zeros((1, pipeline.summary_size), np.float32)
+            if not heard.narrowband:
+                wide = pipeline.summaries(heard.observation)
+            rows.append(np.hstack([wide, twin.summaries(heard.observation)]))
+        else:
+            rows.append(pipeline.summaries(heard.observation))
+    return np.vstack(rows)
+
+
+def _together(recordings: Sequence[Heard]) -> Enrolment:
+    observations = [heard.observation for heard in recordings if heard.observation]
+    return Enrolment(Observation.stack(observations), [heard.opening for heard in recordings])
+
+
+def _likelihood(side: Side, observation: Observation) -> float:
+    """A device is not told a speaker's gender, so the likelier UBM stands for it."""
+    pipeline = min(side.candidates, key=lambda candidate: candidate.name)
+    if pipeline.telephone and pipeline.branches[0].ubm not in observation.evidence:
+        pipeline = pipeline.telephone
+    return observation.evidence[pipeline.branches[0].ubm].log_likelihood

@@ -1,0 +1,108 @@
+"""From the front end's cepstra to the frames that a UBM sees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_runtime.arrays import Array, require
+from firmware_bindings.frontend import FrontEndSettings
+
+WARP_WINDOW = 301
+
+
+@dataclass(frozen=True)
+class Cepstra:
+    """One front end and the treatment of its output.
+
+    `first` says what becomes of coefficient 0: "keep", "drop", or "energy" (log energy instead).
+    `deltas` holds, for each order of derivative, how many leading coefficients get one.
+    `normalisation` is "gain", "mean", "mean-variance" or "warp"; each of them removes gain.
+    """
+
+    front_end: FrontEndSettings
+    first: str = "keep"
+    deltas: tuple[int, ...] = ()
+    normalisation: str = "mean"
+
+    def __post_init__(self) -> None:
+        require(self.first in ("keep", "drop", "energy"), "first must be keep, drop or energy")
+        require(
+            self.normalisation in ("gain", "mean", "mean-variance", "warp"),
+            "normalisation must be gain, mean, mean-variance or warp",
+        )
+        widths = [self.statics, *self.deltas]
+        require(
+            len(widths) <= 3 and widths == sorted(widths, reverse=True) and widths[-1] > 0,
+            f"deltas must be at most two falling counts from 1 to {self.statics}",
+        )
+
+    @property
+    def statics(self) -> int:
+        return self.front_end.coefficients - (self.first == "drop")
+
+    @property
+    def dimensions(self) -> int:
+        return self.statics + sum(self.deltas)
+
+    def frames(self, cepstra: Array, energy: Array, speech: Array) -> Array:
+        """The rows `speech` (indices) of `cepstra` (T, coefficients), as (len(speech), D)."""
+        statics = self._without_gain(cepstra, energy, speech)
+        orders = [statics]
+        for width in self.deltas:
+            orders.append(derivative(orders[-1][:, :width]))
+        frames = np.concatenate(orders, axis=1).take(speech, axis=0)
+        if self.normalisation == "warp":
+            return warp(frames)
+        if self.normalisation != "gain":
+            frames -= frames.mean(axis=0)
+        if self.normalisation == "mean-variance":
+            frames /= frames.std(axis=0) + 1e-6
+        return frames
+
+    def _without_gain(self, cepstra: Array, energy: Array, speech: Array) -> Array:
+        settings = self.front_end
+        if settings.kind == "modgdf" and not settings.normalise_frames:
+            # MODGDF is proportional to power ** (a (1 - b)), which no subtraction removes.
+            cepstra = cepstra * np.exp(-settings.a * (1 - settings.b) * energy[speech].mean())
+        if self.first == "drop":
+            return cepstra[:, 1:]
+        if self.first == "energy" or settings.kind == "mfcc":
+            level = energy if self.first == "energy" else cepstra[:, 0]
+            cepstra = cepstra.copy()
+            cepstra[:, 0] = level - level[speech].sum() / len(speech)
+        return cepstra
+
+
+@dataclass(frozen=True)
+class Feature:
+    """What a UBM models. Several streams side by side are an early fusion."""
+
+    streams: tuple[Cepstra, ...]
+
+    @property
+    def dimensions(self) -> int:
+        return sum(stream.dimensions for stream in self.streams)
+
+
+def derivative(frames: Array) -> Array:
+    """Regression slope over five frames, with the edge frames repeated."""
+    padded = frames.take(np.arange(-2, len(frames) + 2), axis=0, mode="clip")
+    slope: Array = 0.1 * (padded[3:-1] - padded[1:-3]) + 0.2 * (padded[4:] - padded[:-4])
+    return slope
+
+
+def warp(frames: Array) -> Array:
+    """Feature warping: each value becomes the normal quantile of its rank in a 3 s window."""
+    from statistics import NormalDist
+
+    width = min(WARP_WINDOW, len(frames))
+    half = width // 2
+    head, middle, tail = np.split(frames, [half, half + len(frames) - width + 1])
+    ranks = np.zeros(frames.shape, np.int16)
+    # Frames near an edge share the first or the last whole window.
+    for offset in range(width):
+        ranks[:half] += frames[offset] < head
+        ranks[half : half + len(middle)] += frames[offset : offset + len(middle)] < middle
+        ranks[half + len(middle) :] += frames[offset - width] < tail
+    quantiles = [NormalDist().inv_cdf((rank + 0.5) / width) for rank in range(width)]
+    return np.array(quantiles, np.float32)[ranks]

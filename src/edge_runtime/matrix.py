@@ -1,0 +1,49 @@
+"""A weight matrix that is float in a model and int8 in a bundle."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from edge_runtime.arrays import Array, require
+from firmware_bindings import kernels
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """`values` (rows, columns) in float32, or in int8 with `scales` (rows,)."""
+
+    values: Array
+    scales: Array | None = None
+
+    def __post_init__(self) -> None:
+        require(self.values.ndim == 2, "a matrix needs two axes")
+        if self.scales is None:
+            require(self.values.dtype == np.float32, "a matrix without scales must be float32")
+        else:
+            require(self.values.dtype == np.int8, "a matrix with scales must be int8")
+            require(self.scales.shape == self.values.shape[:1], "a matrix needs a scale a row")
+
+    @classmethod
+    def of(cls, values: Array) -> "Matrix":
+        return cls(np.ascontiguousarray(values, np.float32))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.values.shape)
+
+    @cached_property
+    def dense(self) -> Array:
+        return self.values if self.scales is None else self.values * self.scales[:, None]
+
+    def apply(self, vectors: Array) -> Array:
+        """(B, columns) to (B, rows)."""
+        product: Array
+        if len(vectors) != 1:
+            product = vectors @ self.dense.T
+        elif self.scales is None:
+            # Unlike a matrix product, this never wakes the BLAS thread pool.
+            product = np.vecdot(self.values, vectors)[None]
+        else:
+            product = kernels.matvec(self.values, self.scales, vectors[0])[None]
+        return product

@@ -1,0 +1,56 @@
+"""A stretch of audio short enough to hold in memory, and the speech in it."""
+
+import numpy as np
+
+from edge_runtime.arrays import Array
+from edge_runtime.detector import Detector
+from edge_runtime.features import Cepstra, Feature
+from firmware_bindings import frontend
+from firmware_bindings.frontend import FrontEndSettings
+
+FRAMES_PER_SECOND = 100
+
+
+class Passage:
+    """Finds the speech frames at once, and computes each front end when it is first needed.
+
+    `likely` names a front end that will probably be needed: it then shares the detector's FFT.
+    """
+
+    def __init__(
+        self, samples: Array, rate: int, detector: Detector, likely: FrontEndSettings | None = None
+    ) -> None:
+        self.samples = samples
+        self.rate = rate
+        self._analyses: dict[FrontEndSettings, tuple[Array, Array]] = {}
+        if likely and likely.sample_rate == rate:
+            self.levels = self._analyse(likely)[0]
+        else:
+            self.levels = frontend.levels(samples, rate)
+        self.is_speech = detector.select(self.levels)
+        self.speech = self.is_speech.nonzero()[0]
+
+    @property
+    def seconds(self) -> float:
+        return len(self.speech) / FRAMES_PER_SECOND
+
+    def frames(self, feature: Feature) -> Array:
+        """The speech frames, (T, D)."""
+        streams = [self._stream(stream) for stream in feature.streams]
+        return streams[0] if len(streams) == 1 else np.concatenate(streams, axis=1)
+
+    def _stream(self, stream: Cepstra) -> Array:
+        levels, cepstra = self._analyse(stream.front_end)
+        # Resampling can leave one frame fewer.
+        speech = np.minimum(self.speech, len(cepstra) - 1)
+        return stream.frames(cepstra, levels[:, frontend.ENERGY], speech)
+
+    def _analyse(self, settings: FrontEndSettings) -> tuple[Array, Array]:
+        if settings not in self._analyses:
+            samples = self.samples
+            if settings.sample_rate != self.rate:
+                import soxr
+
+                samples = soxr.resample(samples - samples.mean(), self.rate, settings.sample_rate)
+            self._analyses[settings] = frontend.extract(samples, settings)
+        return self._analyses[settings]

@@ -1,0 +1,110 @@
+"""A pipeline: one or more branches, fused by weights, under one calibration."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_runtime.arrays import Array, require
+from edge_runtime.calibration import QUALITY_SIZE, Calibrated, Calibration, recording_quality
+from edge_runtime.cohort import Cohort, Moments
+from edge_runtime.matrix import Matrix
+from edge_runtime.observation import Needs, Observation, merged_needs
+from edge_runtime.scorers import Scorer
+from edge_runtime.ubm import Evidence, Ubm
+
+
+class Enrolled(NamedTuple):
+    """S speakers as one branch scores them."""
+
+    voiceprints: Matrix
+    moments: Moments | None
+
+
+class Gallery(NamedTuple):
+    """S speakers as a pipeline scores them. It is derived from summaries, never stored."""
+
+    branches: tuple[Enrolled, ...]
+    calibration_terms: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    ubm: Ubm
+    scorer: Scorer
+    cohort: Cohort
+
+    def enrol(self, summaries: Array) -> Enrolled:
+        voiceprints = Matrix.of(self.scorer.voiceprints(summaries))
+        return Enrolled(voiceprints, self.cohort.speaker_moments(self.scorer, voiceprints))
+
+    def score(self, enrolled: Enrolled, evidence: Evidence) -> Array:
+        """Normalised scores, (B, S)."""
+        probes = self.scorer.probes(evidence)
+        claims = evidence.once(self, lambda: self.cohort.claim_moments(self.scorer, probes))
+        raw = self.scorer.compare(enrolled.voiceprints, probes)
+        return self.cohort.normalise(raw, enrolled.moments, claims)
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    """`telephone` is the same pipeline trained on the telephone band, if the recipe has one."""
+
+    name: str
+    branches: tuple[Branch, ...]
+    weights: tuple[float, ...]
+    calibration: Calibration
+    telephone: "Pipeline | None" = None
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.name, str), "a pipeline needs a name")
+        require(len(self.branches) == len(self.weights) > 0, "a pipeline needs a weight a branch")
+
+    @cached_property
+    def feature(self) -> str:
+        """Either "mfcc" or "modgdf", or "mfcc+modgdf" for a fusion."""
+        streams = [stream for branch in self.branches for stream in branch.ubm.feature.streams]
+        return "+".join(sorted({stream.front_end.kind for stream in streams}))
+
+    @property
+    def summary_size(self) -> int:
+        return QUALITY_SIZE + sum(branch.scorer.summary_size for branch in self.branches)
+
+    def quality(self, observation: Observation) -> Array:
+        counts = observation.evidence[self.branches[0].ubm].counts
+        return recording_quality(observation.seconds, observation.signal_to_noise, counts)
+
+    def summaries(self, observation: Observation) -> Array:
+        """What enrolment keeps of each recording, (B, W). A speaker is the sum of their rows."""
+        parts = [b.scorer.summaries(observation.evidence[b.ubm]) for b in self.branches]
+        return np.concatenate([self.quality(observation), *parts], axis=1)
+
+    def branch_summaries(self, summaries: Array) -> Sequence[Array]:
+        sizes = [QUALITY_SIZE] + [branch.scorer.summary_size for branch in self.branches[:-1]]
+        return np.split(summaries, np.cumsum(sizes), axis=1)[1:]
+
+    def gallery(self, summaries: Array) -> Gallery:
+        """Prepare S speakers' summaries (S, W) for scoring."""
+        parts = zip(self.branches, self.branch_summaries(summaries), strict=True)
+        return Gallery(
+            tuple(branch.enrol(part) for branch, part in parts),
+            self.calibration.speaker_terms(summaries[:, :QUALITY_SIZE]),
+        )
+
+    def score(self, gallery: Gallery, observation: Observation) -> Calibrated:
+        """Every recording against every speaker."""
+        first, *others = [
+            weight * branch.score(enrolled, observation.evidence[branch.ubm])
+            for branch, weight, enrolled in zip(
+                self.branches, self.weights, gallery.branches, strict=True
+            )
+        ]
+        fused = sum(others, first)
+        return self.calibration.apply(fused, gallery.calibration_terms, self.quality(observation))
+
+
+def needs_of(pipelines: Iterable[Pipeline]) -> Needs:
+    branches = (branch for pipeline in pipelines for branch in pipeline.branches)
+    return merged_needs([{branch.ubm: branch.scorer.needs_frames} for branch in branches])

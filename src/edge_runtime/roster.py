@@ -1,0 +1,97 @@
+"""The speakers who share one pipeline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_runtime.arrays import Array, require
+from edge_runtime.calibration import Policy
+from edge_runtime.observation import Needs, Observation
+from edge_runtime.pipeline import Gallery, Pipeline, needs_of
+
+
+class Trials(NamedTuple):
+    """B recordings against S speakers, each field (B, S)."""
+
+    scores: Array
+    thresholds: Array
+    deviations: Array
+
+
+class Route(NamedTuple):
+    """The roster's rows `members` are scored by `pipeline`."""
+
+    pipeline: Pipeline
+    members: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Roster:
+    """Row i of `summaries` belongs to `names[i]`: the pipeline's summary, then its telephone
+    twin's. Every recording adds to the second; only wideband recordings add to the first.
+    """
+
+    pipeline: Pipeline
+    names: tuple[str, ...]
+    summaries: Array
+
+    def __post_init__(self) -> None:
+        twin = self.pipeline.telephone
+        width = self.pipeline.summary_size + (twin.summary_size if twin else 0)
+        require(self.summaries.shape == (len(self.names), width), "voiceprints' shapes differ")
+        require(self.names and all(isinstance(n, str) for n in self.names), "a name is missing")
+
+    def select(self, rows: Sequence[int]) -> "Roster":
+        return Roster(self.pipeline, tuple(self.names[row] for row in rows), self.summaries[rows])
+
+    @property
+    def feature(self) -> str:
+        return self.pipeline.feature
+
+    @cached_property
+    def seconds(self) -> Array:
+        """Each speaker's enrolled speech, (S,)."""
+        return self.summaries[:, self.pipeline.summary_size if self.pipeline.telephone else 0]
+
+    @cached_property
+    def needs(self) -> tuple[Needs, Needs]:
+        """What a wideband and what a telephone-band claim must supply."""
+        wide, narrow = (needs_of(r.pipeline for r in self.routes(band)) for band in (False, True))
+        return wide, narrow
+
+    def routes(self, narrowband: bool) -> list[Route]:
+        """The twin serves when the claim, or most of the enrolment, is in the telephone band."""
+        twin = self.pipeline.telephone
+        if twin is None:
+            return [Route(self.pipeline, np.arange(len(self.names)))]
+        wide = (2 * self.summaries[:, 0] >= self.seconds) & (not narrowband)
+        routes = [Route(self.pipeline, np.flatnonzero(wide)), Route(twin, np.flatnonzero(~wide))]
+        return [route for route in routes if len(route.members)]
+
+    def gallery(self, route: Route) -> Gallery:
+        width = self.pipeline.summary_size
+        columns = slice(width) if route.pipeline is self.pipeline else slice(width, None)
+        return route.pipeline.gallery(self.summaries[route.members, columns])
+
+    def score(self, observation: Observation, narrowband: bool, policy: Policy) -> Trials:
+        """B recordings of one band against every speaker, (B, S)."""
+        if narrowband not in self._prepared:
+            self._prepared[narrowband] = [(r, self.gallery(r)) for r in self.routes(narrowband)]
+        prepared = self._prepared[narrowband]
+        results = []
+        for (pipeline, _), gallery in prepared:
+            result = pipeline.score(gallery, observation)
+            scores = result.log_ratio(result.deviations)
+            thresholds = result.log_ratio(pipeline.calibration.bar(policy))
+            results.append(Trials(scores, thresholds, result.deviations))
+        if len(results) == 1:
+            return results[0]
+        order = np.argsort(np.concatenate([route.members for route, _ in prepared]))
+        return Trials(*np.concatenate(results, axis=2)[:, :, order])
+
+    @cached_property
+    def _prepared(self) -> dict[bool, list[tuple[Route, Gallery]]]:
+        return {}
