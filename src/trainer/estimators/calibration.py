@@ -1,0 +1,127 @@
+"""Fits a calibration to development trials."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy import optimize, special, stats
+
+from edge_runtime.arrays import Array
+from edge_runtime.calibration import (
+    HIGHEST_RATE,
+    LOWEST_RATE,
+    TRAITS,
+    Calibration,
+    quality_measures,
+)
+from trainer.development import Trials
+
+# Trials of one speaker are far from independent, so the ridge does not fade as they multiply.
+IMPOSTOR_RIDGE = 0.003
+RATIO_RIDGE = 0.003
+MAX_IMPOSTORS = 200_000
+# A quantile is read from the data only if this many impostors lie above it.
+TAIL_TRIALS = 30
+# No kind of trial may admit more than this many times the chosen rate.
+GROUP_ALLOWANCE = 1.5
+RATES = np.geomspace(LOWEST_RATE, HIGHEST_RATE, 40)
+
+Objective = Callable[[Array], tuple[float, Array]]
+
+
+def fit_calibration(
+    scores: Array, trials: Trials, model_quality: Array, claim_quality: Array, speakers: int
+) -> tuple[Calibration, Array]:
+    """The calibration, and each trial's log-likelihood ratio under it."""
+    measures = quality_measures(np.vstack([model_quality, claim_quality]))
+    lowest, highest = np.quantile(measures, [0.005, 0.995], axis=0).astype(np.float32)
+    empty = np.zeros((TRAITS, 4, TRAITS), np.float32)
+    log_rates = np.log(RATES).astype(np.float32)
+    calibration = Calibration(lowest, highest, empty, log_rates, np.zeros_like(log_rates))
+    enrolments = calibration.traits(model_quality)[trials.models]
+    claims = calibration.traits(claim_quality)[trials.claims]
+    terms = (enrolments[:, :, None] * claims[:, None, :]).reshape(len(scores), -1)
+
+    impostors = np.flatnonzero(~trials.is_target)
+    some = impostors[:: 1 + len(impostors) // MAX_IMPOSTORS]
+    moments = impostor_moments(scores[some], terms[some])
+    deviations = (scores - terms @ moments[0]) * np.exp(-terms @ moments[1])
+    some = np.concatenate([some, np.flatnonzero(trials.is_target)])
+    line = ratio_line(deviations[some], terms[some], trials.is_target[some])
+
+    weights = np.vstack([moments, line]).reshape(4, TRAITS, TRAITS).transpose(1, 0, 2)
+    bars = impostor_bars(deviations[impostors], trials.group[impostors], speakers)
+    calibration = replace(
+        calibration, weights=weights.astype(np.float32), deviations=bars.astype(np.float32)
+    )
+    return calibration, np.exp(terms @ line[0]) * deviations + terms @ line[1]
+
+
+def impostor_moments(scores: Array, terms: Array) -> Array:
+    """Weights (2, terms) of the mean and log deviation of a normal fitted to `scores`."""
+    centre, spread = float(scores.mean()), float(scores.std()) + 1e-9
+    standard = (scores - centre) / spread
+
+    def objective(forms: Array) -> tuple[float, Array]:
+        precision = np.exp(-forms[1])
+        residual = (standard - forms[0]) * precision
+        gradient = np.stack([-residual * precision, 1 - residual**2]) / len(scores)
+        return float(np.mean(0.5 * residual**2 + forms[1])), gradient
+
+    weights = _minimise(objective, terms, IMPOSTOR_RIDGE)
+    weights[0] *= spread
+    weights[:, 0] += centre, np.log(spread)
+    return weights
+
+
+def ratio_line(deviations: Array, terms: Array, is_target: Array) -> Array:
+    """Weights (2, terms) of the log slope and offset, by logistic regression at even odds."""
+    shares = np.where(is_target, 0.5 / is_target.sum(), 0.5 / (~is_target).sum())
+    # Platt's soft labels keep the slope finite when a few trials separate perfectly.
+    labels = np.where(is_target, 1 - 1 / (is_target.sum() + 2), 1 / ((~is_target).sum() + 2))
+
+    def objective(forms: Array) -> tuple[float, Array]:
+        scaled = np.exp(forms[0]) * deviations
+        ratios = scaled + forms[1]
+        error = shares * (special.expit(ratios) - labels)
+        loss = shares @ (np.logaddexp(0, ratios) - labels * ratios)
+        return float(loss), np.stack([error * scaled, error])
+
+    return _minimise(objective, terms, RATIO_RIDGE)
+
+
+def impostor_bars(deviations: Array, groups: Array, speakers: int) -> Array:
+    """For each of RATES, a deviation that no more than that share of impostors should pass."""
+    bars = np.full(len(RATES), -np.inf)
+    samples = [(deviations, RATES)]
+    samples += [(deviations[groups == g], GROUP_ALLOWANCE * RATES) for g in np.unique(groups)]
+    for sample, rates in samples:
+        known = rates * len(sample) >= TAIL_TRIALS
+        bars[known] = np.maximum(bars[known], np.quantile(sample, 1 - rates[known]))
+    # Past the data, the normal's tail goes on from the last bar read, stretched as far as that was.
+    normal = stats.norm.isf(RATES)
+    read = np.flatnonzero(RATES * len(deviations) >= TAIL_TRIALS)
+    stretch = max(1.0, bars[read[0]] / max(normal[read[0]], 1.0)) if len(read) else 1.0
+    unread = read[0] if len(read) else len(RATES)
+    bars[:unread] = stretch * normal[:unread]
+    # Few speakers say little about strangers: allow for the error of their mean.
+    rising: Array = np.maximum.accumulate(bars[::-1])[::-1] + 1 / speakers
+    return rising
+
+
+def _minimise(objective: Objective, terms: Array, ridge: float) -> Array:
+    """Two linear forms in `terms` (N, terms). `objective` gives a loss and its gradient by them."""
+    terms = np.ascontiguousarray(terms.T, float)
+    penalised = ridge * (np.arange(len(terms)) > 0)
+
+    def total(flat: Array) -> tuple[float, Array]:
+        weights = flat.reshape(2, -1)
+        loss, gradient = objective(weights @ terms)
+        by_weights = gradient @ terms.T + penalised * weights
+        return loss + 0.5 * float(np.sum(penalised * weights**2)), by_weights.ravel()
+
+    start = np.zeros(2 * len(terms))
+    bounds = [(-20, 20)] * len(start)
+    result = optimize.minimize(total, start, jac=True, method="L-BFGS-B", bounds=bounds)
+    weights: Array = result.x.reshape(2, -1)
+    return weights

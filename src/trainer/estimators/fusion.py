@@ -1,0 +1,36 @@
+"""Fusion weights by grid search."""
+
+import math
+from itertools import combinations
+
+import numpy as np
+
+from edge_runtime.arrays import Array
+
+MAX_GRID = 1100
+
+
+def simplex_grid(parts: int) -> Array:
+    """Weights that add up to one, in steps of 0.05 or as much coarser as their number needs."""
+    steps = next(n for n in range(20, 0, -1) if math.comb(n + parts - 1, n) <= MAX_GRID)
+    dividers = np.array(list(combinations(range(steps + parts - 1), parts - 1)), int)
+    grid: Array = (np.diff(dividers, prepend=-1, append=steps + parts - 1) - 1) / steps
+    return np.vstack([np.full(parts, 1 / parts), grid])
+
+
+def grid_search(scores: Array, is_target: Array) -> Array:
+    """The weights on the rows of `scores` (parts, trials) with the lowest equal error rate.
+
+    The grid is laid over scores of equal spread, since scorers' scales differ.
+    """
+    targets, impostors = scores[:, is_target], scores[:, ~is_target]
+    grid = simplex_grid(len(scores)) / (impostors.std(axis=1) + 1e-12)
+    grid = (grid / grid.sum(axis=1, keepdims=True)).astype(scores.dtype)
+    best: Array = min(grid, key=lambda weights: _crossing(weights @ targets, weights @ impostors))
+    return best
+
+
+def _crossing(targets: Array, impostors: Array) -> float:
+    """The equal error rate without the convex hull, which is many times quicker to find."""
+    admitted = 1 - np.searchsorted(np.sort(impostors), np.sort(targets)) / len(impostors)
+    return float(np.maximum(admitted, np.arange(len(targets)) / len(targets)).min(initial=1.0))

@@ -1,0 +1,179 @@
+"""From a corpus and a recipe to a model."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from edge_runtime import archive, storage
+from edge_runtime.arrays import Array
+from edge_runtime.detector import Detector
+from edge_runtime.errors import AudioError, InputError
+from edge_runtime.model import Model, Side, System
+from edge_runtime.observation import Listener
+from edge_runtime.pipeline import Pipeline
+from edge_runtime.selection import Rule
+from trainer.augment import Augmenter
+from trainer.cache import digest, file_identity, generator, writing
+from trainer.corpus import Recording
+from trainer.dataset import Dataset, Slice
+from trainer.detector import fit_detector
+from trainer.development import Development, development_copies
+from trainer.pipelines import PipelineTrainer
+from trainer.progress import note
+from trainer.recipe import TELEPHONE_RATE, Copy, Recipe
+from trainer.shards import Order, Preparation, Shard, prepare, segments
+from trainer.split import Speakers, Split, identity, shard_groups, split_speakers
+from trainer.switching import fit_switch
+from trainer.workers import Workers
+
+DETECTOR_CLIPS = 1000
+DETECTOR_CLIP_SECONDS = 10
+# With this share of its speech in the telephone band, a corpus has taught the model that band.
+TELEPHONE_SHARE = 0.25
+
+
+def fit(
+    recordings: Sequence[Recording],
+    recipe: Recipe,
+    augmenter: Augmenter,
+    workers: Workers,
+    cache: Path,
+) -> Model:
+    splits = split_speakers(recordings, recipe)
+    cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+    listener = Listener(recipe.sample_rate, _detector(splits, augmenter, recipe, cache))
+    features = dict.fromkeys(
+        recipe.feature(system.features, band)
+        for band in recipe.bands
+        for system in recipe.systems.values()
+        if system.features
+    )
+    preparation = Preparation(listener, augmenter, tuple(features), recipe.seed)
+    key = digest(listener, _sounds(augmenter), recipe.seed)
+    held_out = development_copies(recipe.development)
+    orders = [
+        (
+            _orders(split.training, recipe.copies, False, cache, key),
+            _orders(split.development, held_out, True, cache, key),
+        )
+        for split in splits
+    ]
+    everything = [order for pair in orders for group in pair for order in group]
+    narrow_share = _prepare_all(preparation, everything, workers)
+    sides = [
+        _fit_sides(split.gender, recipe, training, development, workers, cache)
+        for split, (training, development) in zip(splits, orders, strict=True)
+    ]
+    systems = tuple(System(name, tuple(side[name] for side in sides)) for name in recipe.systems)
+    highest = max(stream.front_end.high_hz for feature in features for stream in feature.streams)
+    knows_telephone = recipe.telephone or highest <= TELEPHONE_RATE / 2
+    wideband_only = not knows_telephone and narrow_share < TELEPHONE_SHARE
+    return Model(replace(listener, wideband_only=wideband_only), systems)
+
+
+def _sounds(augmenter: Augmenter) -> list[list[tuple[str, int, int]]]:
+    return [list(map(file_identity, paths)) for paths in (augmenter.noises, augmenter.rooms)]
+
+
+def _detector(
+    splits: Sequence[Split], augmenter: Augmenter, recipe: Recipe, cache: Path
+) -> Detector:
+    if not recipe.train_detector:
+        return storage.load_bundle(storage.PACKAGED_BUNDLE).listener.detector
+    rng = generator(recipe.seed, "detector")
+    speakers = [own for split in splits for own in split.training.values()]
+    turns = np.resize(rng.permutation(len(speakers)), DETECTOR_CLIPS)
+    chosen = list(dict.fromkeys(speakers[t][rng.integers(len(speakers[t]))] for t in turns))
+    key = digest(identity(chosen), _sounds(augmenter), recipe.sample_rate, recipe.seed)
+    path = cache / f"detector-{key}.npz"
+    if not path.exists():
+        note("training the speech detector")
+        speech, rate = [], recipe.sample_rate
+        for recording in chosen:
+            with suppress(AudioError):
+                speech.append(
+                    segments(recording.clip)[0].read(rate)[: DETECTOR_CLIP_SECONDS * rate]
+                )
+        detector = fit_detector(
+            [clip for clip in speech if len(clip) > rate // 2], augmenter, recipe.seed
+        )
+        with writing(path) as file:
+            archive.write_archive(file, detector)
+    with path.open("rb") as saved:
+        trained: Detector = archive.read_archive(saved)
+    return trained
+
+
+def _orders(
+    speakers: Speakers, copies: Sequence[Copy], with_pitch: bool, cache: Path, key: str
+) -> list[Order]:
+    return [
+        Order(
+            Shard(cache / digest(key, identity(group), copies, with_pitch)),
+            group,
+            copies,
+            with_pitch,
+        )
+        for group in shard_groups(speakers)
+    ]
+
+
+def _prepare_all(preparation: Preparation, orders: Sequence[Order], workers: Workers) -> float:
+    """Cache every feature, list what was skipped, and give the share in the telephone band."""
+    pieces = narrow = skipped = 0
+    done = workers.map(partial(prepare, preparation), orders, "features")
+    for _, order in zip(done, orders, strict=True):
+        for reason in order.shard.skipped():
+            note(f"skipped {reason}")
+            skipped += 1
+        bands = order.shard.pieces()["narrowband"]
+        pieces, narrow = pieces + len(bands), narrow + int(bands.sum())
+    note(f"{pieces} pieces of speech; {skipped} recordings skipped")
+    return narrow / max(pieces, 1)
+
+
+def _fit_sides(
+    gender: str,
+    recipe: Recipe,
+    training: Sequence[Order],
+    development: Sequence[Order],
+    workers: Workers,
+    cache: Path,
+) -> dict[str, Side]:
+    """Every system's side for one gender."""
+    trainers = []
+    for telephone in recipe.bands:
+        label = {"": "all", "f": "female", "m": "male"}[gender] + ", telephone" * telephone
+        wide_only = len(recipe.bands) > 1 and not telephone
+        data, held_out = (
+            Dataset(
+                [_slice(order.shard, wide_only) for order in orders], workers, cache, f"[{label}]"
+            )
+            for orders in (training, development)
+        )
+        if data.count_voices() < 4 or not len(held_out):
+            raise InputError(
+                "too few speakers have usable speech; check the skipped recordings above. For a "
+                "telephone corpus, set sample_rate = 8000 and drop the recipe's [telephone] section"
+            )
+        trials = Development(held_out, development, recipe.development.source_pattern)
+        trainers.append(PipelineTrainer(recipe, telephone, data, trials))
+
+    pipelines: dict[str, Pipeline] = {}
+    for name in (name for name, system in recipe.systems.items() if not system.switch):
+        wide, *twin = (trainer.pipeline(name).pipeline for trainer in trainers)
+        pipelines[name] = replace(wide, telephone=twin[0] if twin else None)
+    sides = {}
+    for name, system in recipe.systems.items():
+        names, rule = fit_switch(trainers[0], name) if system.switch else ([name], Rule())
+        sides[name] = Side(gender, tuple(pipelines[each] for each in names), rule)
+    return sides
+
+
+def _slice(shard: Shard, wide_only: bool) -> Slice:
+    narrowband: Array = shard.pieces()["narrowband"]
+    return Slice(shard, np.flatnonzero(~(narrowband & wide_only)))

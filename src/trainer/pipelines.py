@@ -1,0 +1,107 @@
+"""Trains a recipe's pipelines for one gender and one band."""
+
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_runtime.arrays import Array
+from edge_runtime.cohort import Cohort
+from edge_runtime.features import Feature
+from edge_runtime.pipeline import Branch, Pipeline
+from edge_runtime.scorers import Scorer
+from edge_runtime.scorers.embedding import Cosine, EmbeddingScorer
+from trainer.cohort import fit_cohort
+from trainer.dataset import Dataset, Statistics
+from trainer.development import Development
+from trainer.estimators.calibration import fit_calibration
+from trainer.estimators.fusion import grid_search
+from trainer.estimators.ubm import fit_ubm
+from trainer.metrics import eer
+from trainer.progress import note
+from trainer.recipe import Recipe, UbmSettings
+from trainer.scorers import ScorerTrainer
+
+
+class TrainedBranch(NamedTuple):
+    """`scores` are those of the development trials."""
+
+    branch: Branch
+    statistics: Statistics
+    scores: Array
+
+
+class TrainedPipeline(NamedTuple):
+    """`ratios` are the development trials' calibrated scores, and `eer` is theirs."""
+
+    pipeline: Pipeline
+    ratios: Array
+    eer: float
+
+
+class PipelineTrainer:
+    """Each UBM, branch and pipeline is trained once, however many systems name it."""
+
+    def __init__(
+        self, recipe: Recipe, telephone: bool, data: Dataset, development: Development
+    ) -> None:
+        self.recipe, self.telephone = recipe, telephone
+        self.data, self.development = data, development
+        self.pipeline = cache(self._fit_pipeline)
+        self.branch = cache(self._fit_branch)
+        self._scorers = cache(self._fit_ubm)
+
+    def branches(self, name: str) -> list[TrainedBranch]:
+        return [self.branch(each) for each in self.recipe.systems[name].fuse or [name]]
+
+    def piece_summaries(self, name: str) -> Array:
+        """The pipeline's summary of each development piece."""
+        branches, development = self.branches(name), self.development
+        parts = [development.piece_summaries(each.branch, each.statistics) for each in branches]
+        return np.hstack([development.piece_quality(branches[0].statistics), *parts])
+
+    def _fit_pipeline(self, name: str) -> TrainedPipeline:
+        branches, development = self.branches(name), self.development
+        trials = development.trials
+        scores = np.array([each.scores for each in branches])
+        weights = grid_search(scores, trials.is_target) if len(branches) > 1 else np.ones(1)
+        quality = development.piece_quality(branches[0].statistics)
+        qualities = development.by_model(quality), quality
+        speakers = int(development.speakers.max()) + 1
+        calibration, ratios = fit_calibration(weights @ scores, trials, *qualities, speakers)
+        parts = tuple(each.branch for each in branches)
+        error = eer(ratios, trials.is_target)
+        fusion = f", weights {np.round(weights.tolist(), 2).tolist()}" if len(parts) > 1 else ""
+        note(f"{self.data.label} {name}: development EER {error:.2%}{fusion}")
+        return TrainedPipeline(
+            Pipeline(name, parts, tuple(weights.tolist()), calibration), ratios, error
+        )
+
+    def _fit_branch(self, name: str) -> TrainedBranch:
+        system, sizes = self.recipe.systems[name], self.recipe.sizes(name, self.telephone)
+        assert system.scorer
+        trainer = self._scorers(self.recipe.feature(system.features, self.telephone), sizes.ubm)
+        statistics = trainer.statistics
+        scorer = self._with_subspace_weights(trainer.fit(system.scorer, sizes), statistics)
+        cohort = fit_cohort(self.data, statistics, scorer, sizes.cohort, self.recipe.seed)
+        branch = Branch(statistics.ubm, scorer, cohort)
+        return TrainedBranch(branch, statistics, self.development.scores(branch, statistics))
+
+    def _fit_ubm(self, feature: Feature, settings: UbmSettings) -> ScorerTrainer:
+        ubm = fit_ubm(self.data, feature, settings, self.recipe.seed)
+        self.development.data.statistics(ubm)
+        return ScorerTrainer(self.data, self.data.statistics(ubm), self.recipe.seed)
+
+    def _with_subspace_weights(self, scorer: Scorer, statistics: Statistics) -> Scorer:
+        if not (isinstance(scorer, EmbeddingScorer) and isinstance(scorer.comparison, Cosine)):
+            return scorer
+        if (count := len(scorer.comparison.weights)) == 1:
+            return scorer
+        singles = (
+            replace(scorer, comparison=Cosine(one)) for one in np.eye(count, dtype=np.float32)
+        )
+        branches = (Branch(statistics.ubm, single, Cohort("none", 2)) for single in singles)
+        scores = np.array([self.development.scores(branch, statistics) for branch in branches])
+        weights = grid_search(scores, self.development.trials.is_target)
+        return replace(scorer, comparison=Cosine(weights.astype(np.float32)))
