@@ -13,25 +13,53 @@ DILATIONS = (1, 3, 6)  # in steps; each layer has three taps
 SPAN = 2 * sum(DILATIONS)  # steps that the layers consume
 AHEAD = 4  # of those, the steps that follow a decision
 PEAK_STEPS = 8  # levels are taken relative to the peak of this many steps, up to their own
+VOICED_SHARE = 8  # a voice must be heard in about one of this many steps of speech
 DEPTH = 11.5  # how far under that peak the network sees: 50 dB
-SILENCE = -28.0  # band levels under this are digital silence
+SILENCE = -35.0  # band levels under this, 11 dB below 16-bit rounding noise, are digital silence
+# Sums a step's differences between neighbouring bands in each quarter of the spectrum.
+QUARTERS = np.tile(np.eye(4, dtype=np.float32).repeat(BANDS // 4, axis=1), STEP)
+QUARTERS[:, ::BANDS] = 0  # the lowest band has no neighbour below
+FEATURES = STEP * BANDS + 3 * len(QUARTERS)
 
 
-def contrasts(bands: Floats, before: int, after: int) -> Floats:
-    """Band levels (T, BANDS) as heights under the recent peak, one step a row, silence all zero.
+def describe(bands: Floats, before: int, after: int) -> Floats:
+    """The network's input for band levels (T, BANDS), with steps of silence before and after.
 
-    Returns (before + ceil(T / STEP) + after, STEP * BANDS), padded with silence.
+    Returns (before + ceil(T / STEP) + after, FEATURES). A row holds a step's heights above a
+    floor that follows the recent peak, then their texture. Silence is all zeros; `after` >= 1.
     """
-    steps = before + -(-len(bands) // STEP) + after
+    steps = -(-len(bands) // STEP) + 1  # the texture of the first silent step shows the fall
     padded = np.full((steps * STEP, BANDS), SILENCE, np.float32)
-    padded[before * STEP : before * STEP + len(bands)] = bands
-    rows = padded.reshape(steps, STEP * BANDS)
+    padded[: len(bands)] = bands
+    heights = padded.reshape(steps, STEP * BANDS)
     peaks = np.full(steps + PEAK_STEPS - 1, SILENCE, np.float32)
-    peaks[PEAK_STEPS - 1 :] = rows[np.arange(steps), rows.argmax(axis=1)]  # faster than max
-    for shift in (1, 2, 4):
+    starts = np.arange(0, padded.size, STEP * BANDS)
+    np.maximum.reduceat(padded.ravel(), starts, out=peaks[PEAK_STEPS - 1 :])
+    for shift in (1, 2, 4):  # doubles the window up to PEAK_STEPS
         peaks = np.maximum(peaks[shift:], peaks[:-shift])
-    rows -= np.maximum(peaks - DEPTH, SILENCE)[:, None]
-    return np.maximum(rows, 0, out=rows)
+    heights -= np.maximum(peaks - DEPTH, SILENCE)[:, None]
+    np.maximum(heights, np.zeros(heights.shape, np.float32), out=heights)  # a scalar 0 is slower
+    rows = np.zeros((before + steps - 1 + after, FEATURES), np.float32)
+    rows[before : before + steps, : STEP * BANDS] = heights
+    rows[before : before + steps, STEP * BANDS :] = _texture(heights)
+    return rows
+
+
+def _texture(heights: Floats) -> Floats:
+    """How jagged the spectrum is, and how much its shape moves in a frame and in a step: (N, 12).
+
+    Tones are jagged and still, noise is smooth and restless, and a voice lies between.
+    """
+    flat = heights.ravel()
+    changes = np.zeros((3, len(flat)), np.float32)
+    slopes = changes[0]
+    np.subtract(flat[1:], flat[:-1], out=slopes[1:])
+    changes[1:, : STEP * BANDS] = slopes[: STEP * BANDS]  # the change from silence
+    for row, lag in ((1, BANDS), (2, STEP * BANDS)):
+        np.subtract(slopes[lag:], slopes[:-lag], out=changes[row, lag:])
+    sums = QUARTERS @ np.abs(changes, out=changes).reshape(3, len(heights), -1).mT
+    texture: Floats = np.log(sums.reshape(-1, len(heights)) + 1).T
+    return texture
 
 
 def taps(hidden: Floats, dilation: int) -> Floats:
@@ -49,17 +77,17 @@ class Detector:
     says whether a voice is heard, with equal context on both sides, and vets whole utterances.
     """
 
-    entry: Floats  # (W, STEP * BANDS)
+    entry: Floats  # (W, FEATURES)
     layers: Floats  # (len(DILATIONS), W, 3 * W)
     floors: Floats  # (1 + len(DILATIONS), W, 1); max(x, floor) is bias and rectifier in one call
     outputs: Floats  # (2, W)
     keep_above: float  # the first output, in a speech segment
-    voice_above: float  # the second output, where there is a voice
+    voice_above: float  # the mean of an utterance's best second outputs, if it holds a voice
 
     def __post_init__(self) -> None:
         width = np.size(self.outputs) // 2
         shapes = {
-            "entry": (width, STEP * BANDS),
+            "entry": (width, FEATURES),
             "layers": (len(DILATIONS), width, 3 * width),
             "floors": (1 + len(DILATIONS), width, 1),
             "outputs": (2, width),
@@ -77,7 +105,7 @@ class Detector:
 
         A sliding buffer gives the file's answer if it starts on a multiple of STEP frames.
         """
-        return (SPAN - AHEAD + PEAK_STEPS) * STEP - 1, (AHEAD + 1) * STEP - 1
+        return (SPAN - AHEAD + PEAK_STEPS + 1) * STEP - 1, (AHEAD + 1) * STEP - 1
 
     def speech(self, levels: Floats) -> NDArray[np.bool_]:
         """Which frames of (T, LEVELS) belong to a speech segment, each judged within `reach`."""
@@ -86,17 +114,23 @@ class Detector:
 
     def select(self, levels: Floats) -> NDArray[np.bool_]:
         """The frames of `speech` for a whole utterance, or none if no voice is heard in it."""
-        return self.speech(levels)
+        keep, voice = self.odds(levels)
+        kept = keep > self.keep_above
+        # Asking for a share denies a long noise the many chances that it would have otherwise.
+        best = np.sort(voice)[-2 - np.count_nonzero(kept) // VOICED_SHARE :]
+        if best.sum() <= self.voice_above * len(best):
+            return np.zeros(len(levels), np.bool_)
+        return kept.repeat(STEP)[: len(levels)]
 
     def odds(self, levels: Floats) -> tuple[Floats, Floats]:
         """Both outputs for each step of (T, LEVELS)."""
-        rows = contrasts(levels[:, 1 : 1 + BANDS], SPAN - AHEAD, SPAN // 2)
+        rows = describe(levels[:, 1 : 1 + BANDS], SPAN - AHEAD, SPAN // 2)
         both = self.outputs @ self.activations(rows)[-1]
         lag = SPAN // 2 - AHEAD
         return both[0, :-lag], both[1, lag:]
 
     def activations(self, rows: Floats) -> list[Floats]:
-        """Each layer's output for contrasts (N, STEP * BANDS); the last is (W, N - SPAN)."""
+        """Each layer's output for input (N, FEATURES); the last is (W, N - SPAN)."""
         hidden = [np.maximum(self.entry @ rows.T, self.floors[0])]
         for index, dilation in enumerate(DILATIONS):
             layer = self.layers[index] @ taps(hidden[-1], dilation)
