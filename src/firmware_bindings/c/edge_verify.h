@@ -116,7 +116,10 @@ void ev_matvec(ev_isa isa, const int8_t *values, const float *scales, size_t row
 
 size_t ev_factors_scratch_size(size_t dimension, size_t rank);
 
-/* The i-vector: `steps` steps of conjugate gradients, from zero, on (I + T'NT) factors = T' centred.
+/* The i-vector: `steps` steps of conjugate gradients, from zero, on
+ *
+ *     (I + T'NT) factors = T' centred
+ *
  * T is (C * D) x rank, centred is C x D, and N repeats each of counts (C) D times. The
  * preconditioner is 1 / (1 + sum(counts) * diagonal (rank)). Components with a zero count are
  * skipped. Returns 0, or -1 if the dimension or the rank is out of range. */

@@ -171,7 +171,8 @@ static void fill_dct(ev_frontend *f) {
         for (size_t k = 0; 2 * k < inputs; k++)
             for (int i = 0; i < DCT_BLOCK; i++) {
                 int n = block + 2 * (i % 4) + i / 4;
-                double scale = f->settings.kind == EV_MFCC ? LN2 * sqrt((n ? 2.0 : 1.0) / inputs) : 1;
+                double scale =
+                    f->settings.kind == EV_MFCC ? LN2 * sqrt((n ? 2.0 : 1.0) / inputs) : 1;
                 if (2 * k + 1 == inputs) scale /= 2; /* the middle input is its own mirror image */
                 *cosine++ = (float)(scale * cos(PI * n * (k + 0.5) / inputs));
             }

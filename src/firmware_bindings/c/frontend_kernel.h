@@ -39,7 +39,7 @@ static floats load_frames(const ev_frontend *f, const float *samples, size_t fra
     size_t n = 0, length = f->length;
     for (; n + 4 <= length; n += 4) {
         load_columns(starts, n, x);
-        UNROLLED for (int i = 0; i < 4; i++)
+        FOUR(i)
             sums[i] += signal[n + i] = clip(x[i], SAMPLE_LIMIT) - origin;
     }
     for (; n < length; n++) {
@@ -54,11 +54,14 @@ static floats shape_frames(const ev_frontend *f, floats mean, float preemphasis,
     const float *window = f->window;
     floats previous = signal[0] - mean, squares[4] = {0};
     size_t n = 0, length = f->length;
-    for (; n + 4 <= length; n += 4) UNROLLED for (int i = 0; i < 4; i++) {
-        floats x = signal[n + i] - mean;
-        squares[i] += x * x;
-        signal[n + i] = (x - preemphasis * previous) * window[n + i];
-        previous = x;
+    for (; n + 4 <= length; n += 4) {
+        four_scales weights = load_scales(window + n);
+        floats x[5] = {previous}, shaped[4];
+        FOUR(i) x[i + 1] = signal[n + i] - mean;
+        FOUR(i) squares[i] += x[i + 1] * x[i + 1];
+        FOUR(i) shaped[i] = (x[i + 1] - preemphasis * x[i]) * weights[i];
+        FOUR(i) signal[n + i] = shaped[i];
+        previous = x[4];
     }
     for (; n < length; n++) {
         floats x = signal[n] - mean;
@@ -118,34 +121,42 @@ INLINE void separate(const ev_frontend *f, const floats *z, size_t k, phasor bin
     bins[1] = minus(even, odd);
 }
 
+INLINE void multiply_spectra(const ev_frontend *f, const floats *signal, const floats *ramped,
+                             floats *power, floats *delay, int with_delay) {
+    for (size_t k = 0; k <= f->half / 2; k += 2) {
+        phasor x[4], y[4];
+        UNROLLED for (int i = 0; i < 2; i++) {
+            separate(f, signal, k + i, x + 2 * i);
+            if (with_delay) separate(f, ramped, k + i, y + 2 * i);
+        }
+        const size_t bins[4] = {k, f->half - k, k + 1, f->half - k - 1};
+        FOUR(i) power[bins[i]] = inner(x[i], x[i]);
+        if (with_delay) FOUR(i) delay[bins[i]] = inner(x[i], y[i]);
+    }
+}
+
 /* Fills `power` with |X|^2 and, if asked, `delay` with Re(X conj Y), where Y is the spectrum of
  * n x[n]. Returns the frames' mean squares. */
 __attribute__((noinline)) /* one copy, so that levels are the same bit for bit from every caller */
 static floats spectrum(const ev_frontend *f, const float *samples, size_t frames,
                        float preemphasis, int with_delay, const frontend_scratch *scratch) {
     floats *signal = scratch->signal, *ramped = scratch->ramped;
-    floats *power = scratch->power, *delay = scratch->delay;
     floats mean = load_frames(f, samples, frames, signal);
     floats mean_square = shape_frames(f, mean, preemphasis, signal);
     if (with_delay) {
-        floats ramp[2] = {splat(0), splat(1)};
-        for (size_t n = 0; n < 2 * f->half; n += 2) UNROLLED for (int i = 0; i < 2; i++) {
-            ramped[n + i] = signal[n + i] * ramp[i];
-            ramp[i] += 2.0f;
+        floats ramp[4] = {splat(0), splat(1), splat(2), splat(3)}, x[4];
+        for (size_t n = 0; n < 2 * f->half; n += 4) {
+            FOUR(i) x[i] = signal[n + i] * ramp[i];
+            FOUR(i) ramp[i] += 4.0f;
+            FOUR(i) ramped[n + i] = x[i];
         }
         complex_fft(f, ramped);
     }
     complex_fft(f, signal);
-    for (size_t k = 0; k <= f->half / 2; k++) {
-        phasor x[2], y[2];
-        separate(f, signal, k, x);
-        power[k] = inner(x[0], x[0]);
-        power[f->half - k] = inner(x[1], x[1]);
-        if (!with_delay) continue;
-        separate(f, ramped, k, y);
-        delay[k] = inner(x[0], y[0]);
-        delay[f->half - k] = inner(x[1], y[1]);
-    }
+    if (with_delay)
+        multiply_spectra(f, signal, ramped, scratch->power, scratch->delay, 1);
+    else
+        multiply_spectra(f, signal, NULL, scratch->power, NULL, 0);
     return mean_square;
 }
 
@@ -154,21 +165,32 @@ static floats spectrum(const ev_frontend *f, const float *samples, size_t frames
 INLINE floats weighted_sum(const floats *x, const float *weights, size_t count) {
     floats sums[4] = {0};
     size_t k = 0;
-    for (; k + 4 <= count; k += 4) UNROLLED for (int i = 0; i < 4; i++)
-        sums[i] += x[k + i] * weights[k + i];
+    for (; k + 4 <= count; k += 4) {
+        four_scales scales = load_scales(weights + k);
+        FOUR(i) sums[i] += x[k + i] * scales[i];
+    }
     for (; k < count; k++) sums[0] += x[k] * weights[k];
     return sums[0] + sums[1] + (sums[2] + sums[3]);
 }
 
-static void log2_bands(const filterbank *bank, const floats *power, floats floor, floats *output) {
+static void sum_bands(const filterbank *bank, const floats *power, floats *output) {
     const float *weights = bank->weights;
-    size_t count = bank->count;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < bank->count; i++) {
         band b = bank->bands[i];
-        output[i] = weighted_sum(power + b.first, weights, b.count) + floor;
+        output[i] = weighted_sum(power + b.first, weights, b.count);
         weights += b.count;
     }
-    for (size_t i = 0; i < count; i++) output[i] = log2_of(output[i]);
+}
+
+/* x = log2(x + floor). Like the other loops over fours, it needs room for four more vectors. */
+static void floored_log2(floats *x, size_t count, floats floor) {
+    FOUR(i) x[count + i] = floor;
+    for (size_t k = 0; k < count; k += 4) {
+        floats y[4];
+        FOUR(i) y[i] = x[k + i] + floor;
+        log2_four(y);
+        FOUR(i) x[k + i] = y[i];
+    }
 }
 
 /* Even outputs see only the sums of mirrored inputs, and odd outputs only their differences. */
@@ -182,7 +204,7 @@ static void dct(const ev_frontend *f, const floats *input, floats *output) {
             add_scaled(even, a + b, cosines);
             add_scaled(odd, a - b, cosines + 4);
         }
-        UNROLLED for (int i = 0; i < 4; i++) put(output + block + 2 * i, (phasor){even[i], odd[i]});
+        FOUR(i) put(output + block + 2 * i, (phasor){even[i], odd[i]});
     }
 }
 
@@ -192,7 +214,7 @@ static void smooth(const ev_frontend *f, floats *power, floats floor, float scal
                    floats *cepstrum) {
     size_t last = f->dct_inputs, bins = last + 1, lifter = (size_t)f->settings.lifter;
     const float *cosines = f->smoothing;
-    for (size_t k = 0; k < bins; k++) power[k] = log2_of(power[k] + floor);
+    floored_log2(power, bins, floor);
     power[0] *= 0.5f;
     power[last] *= 0.5f;
     for (size_t q = 0; q < lifter; q++)
@@ -201,7 +223,7 @@ static void smooth(const ev_frontend *f, floats *power, floats floor, float scal
         size_t k = MIN(group, bins - 4);
         floats sums[4] = {cepstrum[0], cepstrum[0], cepstrum[0], cepstrum[0]};
         for (size_t q = 1; q < lifter; q++) add_scaled(sums, cepstrum[q], cosines + q * bins + k);
-        UNROLLED for (int i = 0; i < 4; i++) power[k + i] = sums[i];
+        FOUR(i) power[k + i] = sums[i];
     }
 }
 
@@ -214,17 +236,29 @@ static void group_delay(const ev_frontend *f, floats floor, const frontend_scrat
     float a = f->settings.a;
     smooth(f, envelope, floor, -a * f->settings.b, pairs);
 
-    for (size_t k = 0; k < bins; k++)
-        envelope[k] = clip(a * log2_of(magnitude(delay[k])) + envelope[k], 100);
+    FOUR(i) delay[bins + i] = splat(0);
+    for (size_t k = 0; k < bins; k += 4) {
+        floats logs[4];
+        FOUR(i) logs[i] = magnitude(delay[k + i]);
+        log2_four(logs);
+        FOUR(i) envelope[k + i] = clip(a * logs[i] + envelope[k + i], 100);
+    }
     floats total = splat(1e-30f);
-    for (size_t k = 0; k < bins; k++) {
+    for (size_t k = 0; k < bins; k += 4) {
+        floats sizes[4];
+        FOUR(i) sizes[i] = envelope[k + i];
+        exp2_four(sizes);
         /* Silence has no delay, rather than that of the smallest number. */
-        floats size = unless_zero(exp2_of(envelope[k]), delay[k]);
-        total += size;
-        delay[k] = from_bits(bits_of(size) | (bits_of(delay[k]) & SIGN_BIT));
+        FOUR(i) sizes[i] = unless_zero(sizes[i], delay[k + i]);
+        total += sizes[0] + sizes[1] + (sizes[2] + sizes[3]);
+        FOUR(i) delay[k + i] = from_bits(bits_of(sizes[i]) | (bits_of(delay[k + i]) & SIGN_BIT));
     }
     floats scale = f->settings.normalise_frames ? (float)bins / total : splat(1);
-    for (size_t k = 0; k + 1 < bins; k++) pairs[k] = (delay[k] + delay[k + 1]) * scale;
+    for (size_t k = 0; k + 1 < bins; k += 4) {
+        floats sums[4];
+        FOUR(i) sums[i] = (delay[k + i] + delay[k + i + 1]) * scale;
+        FOUR(i) pairs[k + i] = sums[i];
+    }
 }
 
 static void store_rows(const floats *columns, size_t count, size_t frames, float *rows) {
@@ -247,18 +281,21 @@ static void analyse(const ev_frontend *f, const float *samples, size_t frames, f
         size_t count = MIN(frames - t, LANES);
         floats mean_square =
             spectrum(f, start, count, LEVEL_PREEMPHASIS, modgdf && one_spectrum, &scratch);
-        output[0] = log2_of(mean_square);
-        log2_bands(&f->levels, scratch.power, mean_square * (FLOOR / FLOOR_BANDWIDTH), output + 1);
+        output[0] = mean_square;
+        sum_bands(&f->levels, scratch.power, output + 1);
+        floored_log2(output, EV_LEVELS, mean_square * (FLOOR / FLOOR_BANDWIDTH));
         for (int i = 0; i < EV_LEVELS; i++) output[i] *= LN2;
         store_rows(output, EV_LEVELS, count, levels + t * EV_LEVELS);
         if (!cepstra) continue;
 
         if (!one_spectrum) spectrum(f, start, count, f->settings.preemphasis, modgdf, &scratch);
         floats floor = mean_square * (FLOOR * f->window_energy);
-        if (modgdf)
+        if (modgdf) {
             group_delay(f, floor, &scratch, dct_input);
-        else
-            log2_bands(&f->mel, scratch.power, floor, dct_input);
+        } else {
+            sum_bands(&f->mel, scratch.power, dct_input);
+            floored_log2(dct_input, f->dct_inputs, floor);
+        }
         dct(f, dct_input, output);
         store_rows(output, coefficients, count, cepstra + t * coefficients);
     }

@@ -97,7 +97,8 @@ struct ev_frontend {
     float *dct;       /* blocks x ceil(inputs / 2) x DCT_BLOCK */
 };
 
-/* Each element is one vector: a value for each of the frames in hand. */
+/* Each element is one vector: a value for each of the frames in hand. Arrays end in four spare
+ * vectors where a loop takes four at a time. */
 typedef struct {
     void *signal, *ramped, *power, *delay, *output;
 } frontend_scratch;
@@ -108,10 +109,10 @@ static inline frontend_scratch frontend_scratch_in(arena *memory, const ev_front
     size_t outputs = round_up((size_t)frontend->settings.coefficients, DCT_BLOCK);
     frontend_scratch scratch;
     scratch.signal = take(memory, 2 * half * vector);
-    scratch.power = take(memory, (half + 1) * vector);
+    scratch.power = take(memory, (half + 5) * vector);
     scratch.ramped = take(memory, 2 * half * delay_vector);
-    scratch.delay = take(memory, (half + 1) * delay_vector);
-    scratch.output = take(memory, MAX(outputs, EV_LEVELS) * vector);
+    scratch.delay = take(memory, (half + 5) * delay_vector);
+    scratch.output = take(memory, MAX(outputs, EV_LEVELS + 4) * vector);
     return scratch;
 }
 
@@ -122,7 +123,7 @@ static inline frontend_scratch frontend_scratch_in(arena *memory, const ev_front
 struct ev_mixture {
     const kernel_table *kernels;
     size_t components, dimension;
-    size_t padded; /* components, rounded up to whole blocks of 2 * lanes */
+    size_t padded; /* components, rounded up to pairs of blocks; a block is two vectors wide */
     float *centre; /* taken from frames and means, lest the expanded square lose its digits */
     /* Each block has 1 + 2 D rows: the constant, then the factors of x[0], x[0]^2, x[1] and so on,
      * of the components' log2 densities. */

@@ -13,13 +13,12 @@
 #define KERNELS ev_avx2_kernels
 #define LANES 8
 #define TILE 6
-#define SPANS 4
+#define SPANS 5
 #include "vector.h"
 
 INLINE floats minimum(floats a, floats b) { return _mm256_min_ps(a, b); }
 INLINE floats maximum(floats a, floats b) { return _mm256_max_ps(a, b); }
 INLINE floats unless_zero(floats x, floats test) { return (floats)((ints)x & (test != 0)); }
-INLINE unsigned at_least(floats a, floats b) { return (unsigned)_mm256_movemask_ps((floats)(a >= b)); }
 
 INLINE float lane_sum(floats x) {
     x += _mm256_permute2f128_ps(x, x, 1);
@@ -33,15 +32,18 @@ INLINE float lane_maximum(floats x) {
     return MAX(x[0], x[1]);
 }
 
-INLINE void add_scaled(floats sums[4], floats x, const float *scales) {
-    UNROLLED for (int i = 0; i < 4; i++) sums[i] += x * scales[i];
+INLINE uint64_t at_least(const floats x[4], floats limit) {
+    uint64_t bits = 0;
+    FOUR(i) bits |= (uint64_t)_mm256_movemask_ps((floats)(x[i] >= limit)) << i * LANES;
+    return bits;
 }
 
 INLINE void load_columns(const float *const *starts, size_t n, floats columns[4]) {
     floats rows[4];
-    UNROLLED for (int i = 0; i < 4; i++) rows[i] = _mm256_loadu2_m128(starts[i + 4] + n, starts[i] + n);
+    FOUR(i) rows[i] = _mm256_loadu2_m128(starts[i + 4] + n, starts[i] + n);
     floats low = _mm256_unpacklo_ps(rows[0], rows[1]), high = _mm256_unpackhi_ps(rows[0], rows[1]);
-    floats low2 = _mm256_unpacklo_ps(rows[2], rows[3]), high2 = _mm256_unpackhi_ps(rows[2], rows[3]);
+    floats low2 = _mm256_unpacklo_ps(rows[2], rows[3]);
+    floats high2 = _mm256_unpackhi_ps(rows[2], rows[3]);
     columns[0] = _mm256_shuffle_ps(low, low2, 0x44);
     columns[1] = _mm256_shuffle_ps(low, low2, 0xee);
     columns[2] = _mm256_shuffle_ps(high, high2, 0x44);

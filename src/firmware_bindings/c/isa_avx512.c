@@ -14,30 +14,32 @@
 #define KERNELS ev_avx512_kernels
 #define LANES 16
 #define TILE 12
-#define SPANS 4
+#define SPANS 8
 #include "vector.h"
 
 INLINE floats minimum(floats a, floats b) { return _mm512_min_ps(a, b); }
 INLINE floats maximum(floats a, floats b) { return _mm512_max_ps(a, b); }
 INLINE floats unless_zero(floats x, floats test) { return (floats)((ints)x & (test != 0)); }
-INLINE unsigned at_least(floats a, floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ); }
 INLINE float lane_sum(floats x) { return _mm512_reduce_add_ps(x); }
 INLINE float lane_maximum(floats x) { return _mm512_reduce_max_ps(x); }
 
-INLINE void add_scaled(floats sums[4], floats x, const float *scales) {
-    UNROLLED for (int i = 0; i < 4; i++) sums[i] += x * scales[i];
+INLINE uint64_t at_least(const floats x[4], floats limit) {
+    uint64_t bits = 0;
+    FOUR(i) bits |= (uint64_t)_mm512_cmp_ps_mask(x[i], limit, _CMP_GE_OQ) << i * LANES;
+    return bits;
 }
 
 INLINE void load_columns(const float *const *starts, size_t n, floats columns[4]) {
     floats rows[4];
-    UNROLLED for (int i = 0; i < 4; i++) {
+    FOUR(i) {
         rows[i] = _mm512_broadcast_f32x4(_mm_loadu_ps(starts[i] + n));
         UNROLLED for (int part = 1; part < 4; part++)
             rows[i] = _mm512_mask_broadcast_f32x4(rows[i], (__mmask16)(15 << 4 * part),
                                                   _mm_loadu_ps(starts[i + 4 * part] + n));
     }
     floats low = _mm512_unpacklo_ps(rows[0], rows[1]), high = _mm512_unpackhi_ps(rows[0], rows[1]);
-    floats low2 = _mm512_unpacklo_ps(rows[2], rows[3]), high2 = _mm512_unpackhi_ps(rows[2], rows[3]);
+    floats low2 = _mm512_unpacklo_ps(rows[2], rows[3]);
+    floats high2 = _mm512_unpackhi_ps(rows[2], rows[3]);
     columns[0] = _mm512_shuffle_ps(low, low2, 0x44);
     columns[1] = _mm512_shuffle_ps(low, low2, 0xee);
     columns[2] = _mm512_shuffle_ps(high, high2, 0x44);
@@ -72,8 +74,10 @@ INLINE void add_weighted(ints sums[2], const int8_t *a, const int8_t *b, const i
 
 INLINE void sort_columns(ints sums[2]) {
     __m512i low = (__m512i)sums[0], high = (__m512i)sums[1];
-    sums[0] = (ints)_mm512_permutex2var_epi64(low, _mm512_setr_epi64(0, 1, 8, 9, 2, 3, 10, 11), high);
-    sums[1] = (ints)_mm512_permutex2var_epi64(low, _mm512_setr_epi64(4, 5, 12, 13, 6, 7, 14, 15), high);
+    sums[0] =
+        (ints)_mm512_permutex2var_epi64(low, _mm512_setr_epi64(0, 1, 8, 9, 2, 3, 10, 11), high);
+    sums[1] =
+        (ints)_mm512_permutex2var_epi64(low, _mm512_setr_epi64(4, 5, 12, 13, 6, 7, 14, 15), high);
 }
 
 #include "kernels.h"

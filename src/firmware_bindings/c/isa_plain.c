@@ -10,16 +10,17 @@
 INLINE floats minimum(floats a, floats b) { return a < b ? a : b; }
 INLINE floats maximum(floats a, floats b) { return a > b ? a : b; }
 INLINE floats unless_zero(floats x, floats test) { return test != 0 ? x : 0; }
-INLINE unsigned at_least(floats a, floats b) { return a >= b; }
 INLINE float lane_sum(floats x) { return x; }
 INLINE float lane_maximum(floats x) { return x; }
 
-INLINE void add_scaled(floats sums[4], floats x, const float *scales) {
-    UNROLLED for (int i = 0; i < 4; i++) sums[i] += x * scales[i];
+INLINE uint64_t at_least(const floats x[4], floats limit) {
+    uint64_t bits = 0;
+    FOUR(i) bits |= (uint64_t)(x[i] >= limit) << i * LANES;
+    return bits;
 }
 
 INLINE void load_columns(const float *const *starts, size_t n, floats columns[4]) {
-    UNROLLED for (int i = 0; i < 4; i++) columns[i] = starts[0][n + i];
+    FOUR(i) columns[i] = starts[0][n + i];
 }
 
 INLINE shorts widen(const int8_t *values) { return *values; }

@@ -1,18 +1,19 @@
 /* The kernels, written once. Each isa_*.c defines the vocabulary below and then includes this file.
  *
  *   KERNELS                 the name of its kernel_table
- *   LANES                   floats in a vector
- *   TILE                    frames that the mixture kernel keeps in registers; divides MIXTURE_FRAMES
- *   floats, ints            vectors of LANES float and int32_t
+ *   LANES                   floats in a vector; vector.h derives the types from it
+ *   TILE                    frames that a mixture keeps in registers; divides MIXTURE_FRAMES
  *   minimum, maximum        by lane; the second argument where the first is NaN
- *   at_least                a bit for each lane where a >= b
+ *   unless_zero             the first argument, or zero where the second is zero
+ *   at_least                a bit for each lane of four vectors that reaches a limit
+ *   lane_sum, lane_maximum  of one vector's lanes
  *   load_columns            four samples of each of LANES frames, as four vectors
  *
- *   SPAN, shorts            int8 values in one load, and a vector of that many int16_t
- *   widen                   loads SPAN int8 values as shorts
- *   add_products            adds the products of two shorts to any lanes of an accumulator
+ *   SPANS                   spans of an int8 matrix whose sums fit in registers
+ *   widen                   loads a span, which is SPAN int8 values, as 16-bit integers
+ *   add_products            adds the products of two spans to any lanes of an accumulator
  *   add_across              the totals of four such accumulators
- *   add_weighted            adds two weighted rows to SPAN / LANES accumulators, in any order
+ *   add_weighted            adds spans of two rows, weighted, to accumulators in any order
  *   sort_columns            puts those accumulators in the order of their columns
  */
 #include "vector_math.h"

@@ -23,7 +23,9 @@ int ev_solve_factors(ev_isa isa, const int8_t *values, const float *scales, size
                      size_t dimension, size_t rank, const float *counts, const float *centred,
                      const float *diagonal, int steps, float *factors, void *scratch) {
     if (!ev_factors_scratch_size(dimension, rank)) return -1;
-    factor_problem problem = {values, scales, counts, centred, diagonal, components, dimension, rank};
+    factor_problem problem = {
+        values, scales, counts, centred, diagonal, components, dimension, rank,
+    };
     kernels_for(isa, rank)->solve(&problem, steps, factors, scratch);
     return 0;
 }

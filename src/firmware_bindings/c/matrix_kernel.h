@@ -2,6 +2,7 @@
  *
  * A row is read in spans of SPAN columns. The last span ends with the row, so it may overlap the
  * one before; vectors that meet the rows are kept "spread", with that span stored on its own. */
+#define CACHE_LINE 64
 #define MATVEC_COLUMNS 512 /* share one rounding step */
 
 INLINE size_t last_span(size_t columns) { return (columns - 1) / SPAN * SPAN; }
@@ -47,34 +48,38 @@ INLINE shorts load_shorts(const int16_t *from) {
     return x;
 }
 
-/* The products of four rows, `stride` apart, with a spread vector. */
-INLINE quad multiply_four(const int8_t *rows, size_t stride, size_t columns, const int16_t *spread) {
-    ints sums[4] = {0};
+/* Adds `step` times the products of `count` rows (1, 4 or 8) and a spread vector to `result`. */
+INLINE void multiply_rows(const int8_t *rows, int count, size_t stride, size_t columns,
+                          const int16_t *spread, float step, float *result) {
+    ints sums[8] = {0};
     size_t last = last_span(columns);
     shorts x = load_shorts(spread + last);
-    UNROLLED for (int i = 0; i < 4; i++)
+    UNROLLED for (int i = 0; i < count; i++)
         sums[i] = add_products(sums[i], widen(rows + i * stride + columns - SPAN), x);
-    for (size_t k = 0; k < last; k += SPAN) {
-        x = load_shorts(spread + k);
-        UNROLLED for (int i = 0; i < 4; i++)
-            sums[i] = add_products(sums[i], widen(rows + i * stride + k), x);
+    for (const int16_t *end = spread + last; spread < end; spread += SPAN, rows += SPAN) {
+        x = load_shorts(spread);
+        UNROLLED for (int i = 0; i < count; i++)
+            sums[i] = add_products(sums[i], widen(rows + i * stride), x);
     }
-    return add_across(sums);
+    UNROLLED for (int i = 0; i < count; i += 4) {
+        float_quad totals = {0};
+        size_t size = MIN(count, 4) * sizeof(float);
+        __builtin_memcpy(&totals, result + i, size);
+        totals += step * __builtin_convertvector(add_across(sums + i), float_quad);
+        __builtin_memcpy(result + i, &totals, size);
+    }
 }
 
-/* result += step * values spread. */
+/* result += step * values spread, for rows that are `stride` apart. */
 static void multiply(const int8_t *values, size_t rows, size_t stride, size_t columns,
                      const int16_t *spread, float step, float *result) {
     size_t row = 0;
-    for (; row + 4 <= rows; row += 4) {
-        quad products = multiply_four(values + row * stride, stride, columns, spread);
-        float_quad sums;
-        __builtin_memcpy(&sums, result + row, sizeof sums);
-        sums += step * __builtin_convertvector(products, float_quad);
-        __builtin_memcpy(result + row, &sums, sizeof sums);
-    }
+    for (; LANES > 1 && row + 8 <= rows; row += 8)
+        multiply_rows(values + row * stride, 8, stride, columns, spread, step, result + row);
+    for (; row + 4 <= rows; row += 4)
+        multiply_rows(values + row * stride, 4, stride, columns, spread, step, result + row);
     for (; row < rows; row++)
-        result[row] += step * (float)multiply_four(values + row * stride, 0, columns, spread)[0];
+        multiply_rows(values + row * stride, 1, stride, columns, spread, step, result + row);
 }
 
 static void matvec(const int8_t *values, const float *scales, size_t rows, size_t columns,
@@ -89,18 +94,29 @@ static void matvec(const int8_t *values, const float *scales, size_t rows, size_
     for (size_t row = 0; row < rows; row++) result[row] *= scales[row];
 }
 
-/* Adds the weighted rows to `spans` spans of sums, which start at the given columns. */
-INLINE void add_spans(const int8_t *values, size_t rows, size_t columns, const int16_t *weights,
-                      float step, const size_t *starts, int spans, floats *sums) {
+/* Adds the weighted rows to `spans` spans of sums, from column `k` on. Meanwhile it prefetches as
+ * many bytes as it reads, starting at `ahead`. */
+INLINE void add_spans(const int8_t *values, size_t rows, size_t columns, size_t k, int spans,
+                      const int16_t *weights, float step, floats *sums, uintptr_t ahead) {
     ints totals[SPANS][SPAN / LANES] = {0};
-    size_t row = 0;
-    for (; row + 2 <= rows; row += 2, values += 2 * columns)
+    ptrdiff_t starts[SPANS];
+    UNROLLED for (int s = 0; s < spans; s++) starts[s] = s * SPAN;
+    starts[spans - 1] = MIN(starts[spans - 1], (ptrdiff_t)(columns - k) - SPAN);
+    size_t row = k;
+    for (const int16_t *end = weights + (rows & ~(size_t)1); weights < end; weights += 2) {
+        UNROLLED for (int s = 0; s < spans; s++) {
+            const int8_t *span = values + row + starts[s];
+            add_weighted(totals[s], span, span + columns, weights);
+        }
+        UNROLLED for (int byte = 0; LANES > 1 && byte < 2 * spans * SPAN; byte += CACHE_LINE)
+            __builtin_prefetch((const void *)(ahead + byte));
+        ahead += 2 * spans * SPAN;
+        row += 2 * columns;
+    }
+    if (rows % 2) {
+        const int16_t alone[2] = {*weights, 0};
         UNROLLED for (int s = 0; s < spans; s++)
-            add_weighted(totals[s], values + starts[s], values + columns + starts[s], weights + row);
-    if (row < rows) {
-        const int16_t alone[2] = {weights[row], 0};
-        UNROLLED for (int s = 0; s < spans; s++)
-            add_weighted(totals[s], values + starts[s], values + starts[s], alone);
+            add_weighted(totals[s], values + row + starts[s], values + row + starts[s], alone);
     }
     UNROLLED for (int s = 0; s < spans; s++) {
         sort_columns(totals[s]);
@@ -109,19 +125,25 @@ INLINE void add_spans(const int8_t *values, size_t rows, size_t columns, const i
     }
 }
 
+/* The first component from `c` on that has a count, or else the number of components. */
+INLINE size_t next_component(const factor_problem *p, size_t c) {
+    while (c < p->components && p->counts[c] == 0) c++;
+    return c;
+}
+
 /* sums (spread) += values' weights, for one component's rows. */
-static void multiply_transposed(const int8_t *values, size_t rows, size_t columns,
-                                const factors_scratch *scratch) {
+static void multiply_transposed(const factor_problem *p, size_t c, const factors_scratch *scratch) {
+    size_t rows = p->dimension, columns = p->rank;
+    const int8_t *values = p->values + c * rows * columns;
+    uintptr_t ahead = (uintptr_t)(p->values + next_component(p, c + 1) * rows * columns);
     int16_t *weights = scratch->rounded_weights;
     float step = round_vector(scratch->weights, rows, weights);
-    size_t starts[SPANS], k = 0;
-    for (; k + (SPANS - 1) * SPAN < columns; k += SPANS * SPAN) {
-        UNROLLED for (size_t s = 0; s < SPANS; s++) starts[s] = MIN(k + s * SPAN, columns - SPAN);
-        add_spans(values, rows, columns, weights, step, starts, SPANS, (floats *)(scratch->sums + k));
-    }
-    for (; k < columns; k += SPAN) {
-        starts[0] = MIN(k, columns - SPAN);
-        add_spans(values, rows, columns, weights, step, starts, 1, (floats *)(scratch->sums + k));
+    for (size_t k = 0; k < columns; k += SPANS * SPAN) {
+        size_t spans = MIN((columns - k + SPAN - 1) / SPAN, SPANS);
+        /* One copy for each number of spans, so that the sums stay in registers. */
+        UNROLLED for (size_t n = 1; n <= SPANS; n++) if (spans == n)
+            add_spans(values, rows, columns, k, (int)n, weights, step,
+                      (floats *)(scratch->sums + k), ahead + k * rows);
     }
 }
 
@@ -145,7 +167,7 @@ static void project_statistics(const factor_problem *p, const factors_scratch *s
     for (size_t c = 0; c < p->components; c++) {
         if (p->counts[c] == 0) continue;
         scale_each(scratch->weights, p->centred + c * rows, p->scales + c * rows, 1, rows);
-        multiply_transposed(p->values + c * rows * p->rank, rows, p->rank, scratch);
+        multiply_transposed(p, c, scratch);
     }
     collect(scratch->sums, p->rank, scratch->residual);
 }
@@ -165,7 +187,7 @@ static float apply_gram(const factor_problem *p, const factors_scratch *scratch,
         curvature += p->counts[c] * dot(weights, weights, rows);
         if (!with_product) continue;
         scale_each(weights, weights, p->scales + c * rows, p->counts[c], rows);
-        multiply_transposed(values, rows, rank, scratch);
+        multiply_transposed(p, c, scratch);
     }
     collect(scratch->sums, rank, scratch->product);
     return curvature;

@@ -11,7 +11,7 @@
 static ev_mixture *lay_out(arena *memory, size_t components, size_t dimension, size_t lanes) {
     ev_mixture *placed = take(memory, sizeof *placed);
     ev_mixture m = {.components = components, .dimension = dimension};
-    m.padded = round_up(components, 2 * lanes);
+    m.padded = round_up(components, 4 * lanes);
     m.centre = take(memory, dimension * sizeof(float));
     m.blocks = take(memory, m.padded * (1 + 2 * dimension) * sizeof(float));
     if (placed) *placed = m;

@@ -11,11 +11,11 @@ static void expand(const ev_mixture *m, const float *frames, size_t count, float
         UNROLLED for (size_t t = 0; t < TILE; t++)
             rows[t] = frames + MIN(tile + t, count - 1) * dimension;
         for (size_t d = 0; d < dimension; d++, terms += 2 * TILE) {
-            float middle = centre[d];
+            float x[TILE];
+            UNROLLED for (size_t t = 0; t < TILE; t++) x[t] = rows[t][d] - centre[d];
             UNROLLED for (size_t t = 0; t < TILE; t++) {
-                float x = rows[t][d] - middle;
-                terms[t] = x;
-                terms[TILE + t] = x * x;
+                terms[t] = x[t];
+                terms[TILE + t] = x[t] * x[t];
             }
         }
     }
@@ -54,19 +54,17 @@ static void score(const ev_mixture *m, const float *terms, size_t frames, float 
 
 /* Turns a frame's scores into densities relative to the best, whose sum is left in `total`.
  * Returns the best score. */
+__attribute__((noinline)) /* leaves it enough registers for its constants */
 static float exponentiate(floats *scores, size_t vectors, float *total) {
-    floats left = scores[0], right = scores[1], sums = splat(0);
-    for (size_t i = 2; i < vectors; i += 2) {
-        left = maximum(scores[i], left);
-        right = maximum(scores[i + 1], right);
-    }
-    float best = lane_maximum(maximum(left, right));
-    for (size_t i = 0; i < vectors; i += 2) {
-        left = exp2_of(maximum(scores[i] - best, splat(NEGLIGIBLE)));
-        right = exp2_of(maximum(scores[i + 1] - best, splat(NEGLIGIBLE)));
-        scores[i] = left;
-        scores[i + 1] = right;
-        sums += left + right;
+    floats x[4], sums = splat(0);
+    FOUR(i) x[i] = scores[i];
+    for (size_t k = 4; k < vectors; k += 4) FOUR(i) x[i] = maximum(scores[k + i], x[i]);
+    float best = lane_maximum(maximum(maximum(x[0], x[1]), maximum(x[2], x[3])));
+    for (size_t k = 0; k < vectors; k += 4) {
+        FOUR(i) x[i] = maximum(scores[k + i] - best, splat(NEGLIGIBLE));
+        exp2_four(x);
+        FOUR(i) scores[k + i] = x[i];
+        sums += x[0] + x[1] + (x[2] + x[3]);
     }
     *total = lane_sum(sums);
     return best;
@@ -78,15 +76,16 @@ static size_t select_components(const float *densities, size_t padded, float thr
     size_t count = 0;
     for (size_t base = 0; base < padded; base += 64) {
         uint64_t found = 0;
-        for (size_t c = 0; c < 64 && base + c < padded; c += LANES)
-            found |= (uint64_t)at_least(load(densities + base + c), splat(threshold)) << c;
+        for (size_t c = 0; c < 64 && base + c < padded; c += 4 * LANES)
+            found |= at_least((const floats *)(densities + base + c), splat(threshold)) << c;
         for (; found; found &= found - 1) kept[count++] = (uint16_t)(base + __builtin_ctzll(found));
     }
     return count;
 }
 
 /* sums += weight * frame, or weight * frame^2. */
-INLINE void add_frame(float *sums, const float *frame, size_t dimension, float weight, int squared) {
+INLINE void add_frame(float *sums, const float *frame, size_t dimension, float weight,
+                      int squared) {
     if (dimension < LANES) {
         for (size_t d = 0; d < dimension; d++)
             sums[d] += weight * (squared ? frame[d] * frame[d] : frame[d]);
@@ -95,7 +94,14 @@ INLINE void add_frame(float *sums, const float *frame, size_t dimension, float w
     /* The last vector may overlap the one before, so it is read before that one is written. */
     size_t last = dimension - LANES;
     floats x = load(frame + last), tail = load(sums + last) + weight * (squared ? x * x : x);
-    for (size_t d = 0; d < last; d += LANES) {
+    size_t d = 0;
+    for (; d + 4 * LANES <= dimension; d += 4 * LANES) {
+        floats y[4];
+        FOUR(i) y[i] = load(frame + d + i * LANES);
+        FOUR(i) y[i] = load(sums + d + i * LANES) + weight * (squared ? y[i] * y[i] : y[i]);
+        FOUR(i) store(sums + d + i * LANES, y[i]);
+    }
+    for (; d < last; d += LANES) {
         x = load(frame + d);
         store(sums + d, load(sums + d) + weight * (squared ? x * x : x));
     }
@@ -108,7 +114,7 @@ static double accumulate(const ev_mixture *m, const float *frames, size_t count,
     arena block = arena_at(memory);
     mixture_scratch scratch = mixture_scratch_in(&block, m);
     size_t dimension = m->dimension, padded = m->padded;
-    double log2_likelihood = 0;
+    double log2_likelihood = 0, totals = 1;
     for (size_t t = 0; t < count; t++, frames += dimension) {
         if (t % MIXTURE_FRAMES == 0) {
             size_t batch = MIN(count - t, MIXTURE_FRAMES);
@@ -119,7 +125,13 @@ static double accumulate(const ev_mixture *m, const float *frames, size_t count,
         float best = exponentiate((floats *)densities, padded / LANES, &total);
         /* This also keeps padding, which scores lower still, out of the selection. */
         if (!(best > -1e37f && best < 1e37f && total >= 1)) return __builtin_nan("");
-        log2_likelihood += best + (view){.values = log2_of(splat(total))}.lane[0];
+        /* One logarithm serves many frames. */
+        log2_likelihood += best;
+        totals *= total;
+        if (totals > 1e200 || t + 1 == count) {
+            log2_likelihood += __builtin_log2(totals);
+            totals = 1;
+        }
 
         float threshold = MIN(MAX(min_posterior * total, 1e-20f), 1.0f), kept_total = 0;
         size_t kept = select_components(densities, padded, threshold, scratch.kept);

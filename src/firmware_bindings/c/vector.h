@@ -1,7 +1,9 @@
 /* The types of an instruction set with LANES lanes. Operators come from the compiler. */
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#define FOUR(i) UNROLLED for (int i = 0; i < 4; i++)
 
+/* `shorts` holds a span, and `halves` the low 16 bits of each of `words`. */
 #if LANES == 1
 #define SPAN 1
 typedef float floats;

@@ -6,7 +6,6 @@ typedef union {
     floats values;
     words bits;
     ints integers;
-    float lane[LANES];
     uint32_t word[LANES];
 } view;
 
@@ -27,26 +26,56 @@ INLINE floats load(const float *from) {
 
 INLINE void store(float *to, floats x) { __builtin_memcpy(to, &x, sizeof x); }
 
+/* NEON multiplies by a lane of a register, and so loads four scales at once. */
+#ifndef NEON
+typedef const float *four_scales;
+INLINE four_scales load_scales(const float *from) { return from; }
+
+INLINE void add_scaled(floats sums[4], floats x, const float *scales) {
+    FOUR(i) sums[i] += x * scales[i];
+}
+#endif
+
+/* These work on four vectors in place, a step at a time, so that an in-order core has another
+ * vector to work on while it waits for each result. */
+
+/* sums += terms[0] x + terms[1] x^2 + ... */
+INLINE void add_polynomial(floats sums[4], const floats x[4], const float *terms, int count) {
+    floats p[4];
+#ifdef NEON /* whose multiply-add overwrites its addend, so that Horner's rule copies every term */
+    FOUR(i) p[i] = x[i];
+    UNROLLED for (int k = 0; k < count; k++) {
+        FOUR(i) sums[i] += terms[k] * p[i];
+        FOUR(i) p[i] *= x[i];
+    }
+#else
+    FOUR(i) p[i] = splat(terms[count - 1]);
+    UNROLLED for (int k = count - 2; k >= 0; k--) FOUR(i) p[i] = p[i] * x[i] + terms[k];
+    FOUR(i) sums[i] += p[i] * x[i];
+#endif
+}
+
 /* Within 3e-6 for positive normal numbers. Zero gives -127. */
-INLINE floats log2_of(floats x) {
-    ints exponent = (view){.bits = bits_of(x) - 0x3f3504f3u}.integers >> 23; /* of x sqrt(2) */
-    floats f = from_bits(bits_of(x) - ((words)exponent << 23)) - 1.0f;
-    floats p = -0.206591743f * f + 0.322154928f;
-    p = p * f - 0.367490014f;
-    p = p * f + 0.479348008f;
-    p = p * f - 0.721131856f;
-    p = p * f + 1.44271348f;
-    return p * f + CONVERT(exponent, floats);
+INLINE void log2_four(floats x[4]) {
+    static const float terms[] = {1.44271348f,   -0.721131856f, 0.479348008f,
+                                  -0.367490014f, 0.322154928f,  -0.206591743f};
+    ints exponent[4]; /* of x sqrt(2) */
+    floats f[4];
+    FOUR(i) exponent[i] = (view){.bits = bits_of(x[i]) - 0x3f3504f3u}.integers >> 23;
+    FOUR(i) f[i] = from_bits(bits_of(x[i]) - ((words)exponent[i] << 23)) - 1.0f;
+    FOUR(i) x[i] = CONVERT(exponent[i], floats);
+    add_polynomial(x, f, terms, 6);
 }
 
 /* Within 3e-6 of itself, for |x| < 125. */
-INLINE floats exp2_of(floats x) {
-    floats rounded = x + ROUNDER;
-    floats f = x - (rounded - ROUNDER);
-    floats p = 0.00958285314f * f + 0.0559064267f;
-    p = p * f + 0.240240986f;
-    p = p * f + 0.693124193f;
-    return from_bits(bits_of(p * f + 1.0f) + (bits_of(rounded) << 23));
+INLINE void exp2_four(floats x[4]) {
+    static const float terms[] = {0.693124193f, 0.240240986f, 0.0559064267f, 0.00958285314f};
+    floats rounded[4], f[4], p[4];
+    FOUR(i) rounded[i] = x[i] + ROUNDER;
+    FOUR(i) f[i] = x[i] - (rounded[i] - ROUNDER);
+    FOUR(i) p[i] = splat(1);
+    add_polynomial(p, f, terms, 4);
+    FOUR(i) x[i] = from_bits(bits_of(p[i]) + (bits_of(rounded[i]) << 23));
 }
 
 INLINE float dot(const float *a, const float *b, size_t count) {

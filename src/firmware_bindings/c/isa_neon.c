@@ -1,0 +1,132 @@
+/* The kernels for NEON, on 64-bit ARM and on 32-bit ARM with VFPv4. */
+#include "internal.h"
+
+#ifdef EV_HAS_NEON
+#if defined(__arm__) && !defined(__clang__)
+#if __ARM_ARCH < 7
+#pragma GCC target("arch=armv7-a,fpu=neon-vfpv4")
+#elif !defined(__ARM_NEON)
+#pragma GCC target("fpu=neon-vfpv4")
+#endif
+/* 32-bit NEON flushes denormals to zero, so GCC uses it for floats only when told that it may. */
+#pragma GCC optimize("unsafe-math-optimizations", "no-associative-math", "no-reciprocal-math")
+#elif !defined(__clang__)
+/* An in-order core needs its instructions scheduled for it; the others hardly mind. */
+#pragma GCC target("tune=cortex-a53")
+#endif
+#include <arm_neon.h>
+
+#define KERNELS ev_neon_kernels
+#define LANES 4
+#ifdef __aarch64__
+#define TILE 12
+#define SPANS 7
+#else
+#define TILE 4
+#define SPANS 4
+#endif
+#define NEON
+#include "vector.h"
+
+typedef floats four_scales;
+INLINE four_scales load_scales(const float *from) { return vld1q_f32(from); }
+
+#ifdef __aarch64__
+INLINE floats minimum(floats a, floats b) { return vminnmq_f32(a, b); }
+INLINE floats maximum(floats a, floats b) { return vmaxnmq_f32(a, b); }
+INLINE float lane_sum(floats x) { return vaddvq_f32(x); }
+INLINE float lane_maximum(floats x) { return vmaxvq_f32(x); }
+INLINE uint32_t lane_bits(words x) { return vaddvq_u32(x); }
+
+INLINE void add_scaled(floats sums[4], floats x, const float *scales) {
+    floats four = vld1q_f32(scales);
+    sums[0] = vfmaq_laneq_f32(sums[0], x, four, 0);
+    sums[1] = vfmaq_laneq_f32(sums[1], x, four, 1);
+    sums[2] = vfmaq_laneq_f32(sums[2], x, four, 2);
+    sums[3] = vfmaq_laneq_f32(sums[3], x, four, 3);
+}
+
+INLINE ints add_products(ints sums, shorts a, shorts b) {
+    return vmlal_high_s16(vmlal_s16(sums, vget_low_s16(a), vget_low_s16(b)), a, b);
+}
+
+INLINE quad add_across(const ints sums[4]) {
+    return vpaddq_s32(vpaddq_s32(sums[0], sums[1]), vpaddq_s32(sums[2], sums[3]));
+}
+#else
+INLINE floats minimum(floats a, floats b) { return vbslq_f32(vcltq_f32(a, b), a, b); }
+INLINE floats maximum(floats a, floats b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
+
+INLINE float lane_sum(floats x) {
+    float32x2_t pair = vadd_f32(vget_low_f32(x), vget_high_f32(x));
+    return vget_lane_f32(vpadd_f32(pair, pair), 0);
+}
+
+INLINE float lane_maximum(floats x) {
+    float32x2_t pair = vmax_f32(vget_low_f32(x), vget_high_f32(x));
+    return vget_lane_f32(vpmax_f32(pair, pair), 0);
+}
+
+INLINE uint32_t lane_bits(words x) {
+    uint32x2_t pair = vget_low_u32(x) | vget_high_u32(x);
+    return vget_lane_u32(vpadd_u32(pair, pair), 0);
+}
+
+INLINE void add_scaled(floats sums[4], floats x, const float *scales) {
+    floats four = vld1q_f32(scales);
+    sums[0] = vmlaq_lane_f32(sums[0], x, vget_low_f32(four), 0);
+    sums[1] = vmlaq_lane_f32(sums[1], x, vget_low_f32(four), 1);
+    sums[2] = vmlaq_lane_f32(sums[2], x, vget_high_f32(four), 0);
+    sums[3] = vmlaq_lane_f32(sums[3], x, vget_high_f32(four), 1);
+}
+
+INLINE ints add_products(ints sums, shorts a, shorts b) {
+    sums = vmlal_s16(sums, vget_low_s16(a), vget_low_s16(b));
+    return vmlal_s16(sums, vget_high_s16(a), vget_high_s16(b));
+}
+
+INLINE quad add_across(const ints sums[4]) {
+    int32x2_t pairs[4];
+    FOUR(i)
+        pairs[i] = vadd_s32(vget_low_s32(sums[i]), vget_high_s32(sums[i]));
+    return vcombine_s32(vpadd_s32(pairs[0], pairs[1]), vpadd_s32(pairs[2], pairs[3]));
+}
+#endif
+
+INLINE uint64_t at_least(const floats x[4], floats limit) {
+    words bits[4];
+    FOUR(i) bits[i] = vcgeq_f32(x[i], limit) & (words){1, 2, 4, 8} << 4 * i;
+    return lane_bits((bits[0] | bits[1]) | (bits[2] | bits[3]));
+}
+
+INLINE floats unless_zero(floats x, floats test) {
+    return (floats)vbicq_u32((uint32x4_t)x, vceqq_f32(test, vdupq_n_f32(0)));
+}
+
+INLINE void load_columns(const float *const *starts, size_t n, floats columns[4]) {
+    float32x4x2_t top = vzipq_f32(vld1q_f32(starts[0] + n), vld1q_f32(starts[2] + n));
+    float32x4x2_t bottom = vzipq_f32(vld1q_f32(starts[1] + n), vld1q_f32(starts[3] + n));
+    UNROLLED for (int i = 0; i < 2; i++) {
+        float32x4x2_t pair = vzipq_f32(top.val[i], bottom.val[i]);
+        columns[2 * i] = pair.val[0];
+        columns[2 * i + 1] = pair.val[1];
+    }
+}
+
+INLINE shorts widen(const int8_t *values) { return vmovl_s8(vld1_s8(values)); }
+
+INLINE void add_weighted(ints sums[2], const int8_t *a, const int8_t *b, const int16_t *weights) {
+    int32_t both;
+    __builtin_memcpy(&both, weights, sizeof both);
+    int16x4_t pair = vreinterpret_s16_s32(vdup_n_s32(both));
+    shorts first = widen(a), second = widen(b);
+    sums[0] = vmlal_lane_s16(sums[0], vget_low_s16(first), pair, 0);
+    sums[1] = vmlal_lane_s16(sums[1], vget_high_s16(first), pair, 0);
+    sums[0] = vmlal_lane_s16(sums[0], vget_low_s16(second), pair, 1);
+    sums[1] = vmlal_lane_s16(sums[1], vget_high_s16(second), pair, 1);
+}
+
+INLINE void sort_columns(ints *sums) { (void)sums; }
+
+#include "kernels.h"
+#endif

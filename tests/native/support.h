@@ -1,0 +1,62 @@
+/* Inputs that are the same on every processor, and memory that a sanitizer can watch. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "edge_verify.h"
+
+#define REQUIRE(condition)                                                                         \
+    ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), abort()))
+
+static void *owned[64];
+static size_t owned_count;
+
+/* Exactly `size` bytes, which last until release(). */
+static inline void *allocate(size_t size) {
+    REQUIRE(owned_count < sizeof owned / sizeof *owned);
+    void *memory = malloc(size ? size : 1);
+    REQUIRE(memory);
+    return owned[owned_count++] = memory;
+}
+
+static inline void release(void) {
+    while (owned_count) free(owned[--owned_count]);
+}
+
+/* The library must accept memory at any alignment. */
+static inline void *misaligned(size_t size) { return (char *)allocate(size + 1) + 1; }
+
+static inline float *zeros(size_t count) {
+    float *values = allocate(count * sizeof *values);
+    for (size_t i = 0; i < count; i++) values[i] = 0;
+    return values;
+}
+
+static inline int16_t random_short(void) {
+    static uint32_t state;
+    state = state * 1664525u + 1013904223u;
+    return (int16_t)(state >> 16);
+}
+
+static inline float *uniform(size_t count, float low, float high) {
+    float *values = allocate(count * sizeof *values), step = (high - low) / 65536;
+    for (size_t i = 0; i < count; i++) values[i] = low + step * (random_short() + 32768);
+    return values;
+}
+
+static inline int8_t *random_bytes(size_t count) {
+    int8_t *values = allocate(count);
+    for (size_t i = 0; i < count; i++) values[i] = (int8_t)(random_short() >> 8);
+    return values;
+}
+
+static inline ev_frontend *new_frontend(const ev_settings *settings, ev_isa isa) {
+    size_t size = ev_frontend_size(settings);
+    return ev_frontend_init(misaligned(size), size, settings, isa);
+}
+
+static inline ev_mixture *new_mixture(size_t components, size_t dimension, const float *weights,
+                                      const float *means, const float *variances, ev_isa isa) {
+    size_t size = ev_mixture_size(components, dimension);
+    return ev_mixture_init(misaligned(size), size, components, dimension, weights, means, variances,
+                           isa);
+}
