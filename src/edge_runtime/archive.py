@@ -7,6 +7,7 @@ import dataclasses
 import json
 import math
 import zipfile
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import IO, Any
 
@@ -63,6 +64,14 @@ class OversizedFileError(ValueError):
 
 
 def write_archive(file: IO[bytes], root: object) -> None:
+    manifest, arrays = flattened(root)
+    members: dict[str, Any] = {name: packed(array) for name, array in arrays.items()}
+    members[MANIFEST] = np.frombuffer(manifest.encode(), np.uint8)
+    np.savez(file, **members)
+
+
+def flattened(root: object, names: Mapping[int, str] = {}) -> tuple[str, dict[str, Array]]:
+    """The manifest and its arrays. These are numbered in order, unless `names` has their `id`."""
     parts: list[dict[str, Any]] = []
     arrays: dict[str, Any] = {}
     written: dict[int, dict[str, Any]] = {}
@@ -81,59 +90,69 @@ def write_archive(file: IO[bytes], root: object) -> None:
 
     def store_array(array: Any) -> dict[str, Any]:
         require(array.dtype.str in DTYPES, f"an array of {array.dtype} cannot be stored")
-        name = f"array{len(arrays)}"
+        name = names.get(id(array), f"array{len(arrays)}")
+        arrays[name] = array
         if stored_bits(array) == 4:
-            arrays[name] = _pack_nibbles(array)
             return {"array": name, "nibbles": array.shape}
-        arrays[name] = np.ascontiguousarray(array)
         return {"array": name}
 
     def store_part(part: Any) -> dict[str, Any]:
-        fields = {f.name: encode(getattr(part, f.name)) for f in dataclasses.fields(part)}
-        parts.append({"type": type(part).__name__, "fields": fields})
+        kind = next((base for base in type(part).__mro__ if base.__name__ in PARTS), type(part))
+        fields = {f.name: encode(getattr(part, f.name)) for f in dataclasses.fields(kind)}
+        parts.append({"type": kind.__name__, "fields": fields})
         return {"part": len(parts) - 1}
 
     encode(root)
     manifest = json.dumps({"format": FORMAT, "version": VERSION, "parts": parts}, allow_nan=False)
-    arrays[MANIFEST] = np.frombuffer(manifest.encode(), np.uint8)
-    np.savez(file, **arrays)
+    return manifest, arrays
 
 
 def read_archive(file: IO[bytes], max_bytes: float = math.inf) -> Any:
-    """The last part of the manifest. Parts refer only to earlier ones, so there are no cycles."""
     with zipfile.ZipFile(file) as archive:
         if sum(member.file_size for member in archive.infolist()) > max_bytes:
             raise OversizedFileError
         if f"{MANIFEST}.npy" not in archive.namelist():
             raise ForeignFileError
         text = _read_array(archive, MANIFEST).tobytes()
-        manifest = json.loads(text, parse_float=_finite, parse_constant=_finite)
-        if manifest["format"] != FORMAT:
-            raise ForeignFileError
-        if manifest["version"] > VERSION:
-            raise NewerFileError(manifest["version"])
-        parts: list[Any] = []
-        arrays: dict[str, Array] = {}
+        return assembled(text, lambda name: _read_array(archive, name))
 
-        def decode(value: Any) -> Any:
-            match value:
-                case list():
-                    return tuple([decode(item) for item in value])
-                case {"part": index}:
-                    return parts[index]
-                case {"table": table}:
-                    return {key: decode(item) for key, item in table.items()}
-                case {"array": name}:
-                    if name not in arrays:
-                        array, shape = _read_array(archive, name), value.get("nibbles")
-                        arrays[name] = array if shape is None else _unpack_nibbles(array, shape)
-                    return arrays[name]
-            return value
 
-        for part in manifest["parts"]:
-            kind = getattr(import_module(PARTS[part["type"]]), part["type"])
-            parts.append(kind(**{name: decode(value) for name, value in part["fields"].items()}))
-        return parts[-1]
+def assembled(text: str | bytes, read_array: Callable[[str], Array]) -> Any:
+    """The last part of the manifest. Parts refer only to earlier ones, so there are no cycles."""
+    manifest = json.loads(text, parse_float=_finite, parse_constant=_finite)
+    if manifest["format"] != FORMAT:
+        raise ForeignFileError
+    if manifest["version"] > VERSION:
+        raise NewerFileError(manifest["version"])
+    parts: list[Any] = []
+    arrays: dict[str, Array] = {}
+
+    def decode(value: Any) -> Any:
+        match value:
+            case list():
+                return tuple([decode(item) for item in value])
+            case {"part": index}:
+                return parts[index]
+            case {"table": table}:
+                return {key: decode(item) for key, item in table.items()}
+            case {"array": name}:
+                if name not in arrays:
+                    array, shape = read_array(name), value.get("nibbles")
+                    finite = array.dtype.kind != "f" or np.isfinite(array).all()
+                    require(finite, "an array that is not finite")
+                    arrays[name] = array if shape is None else unpack_nibbles(array, shape)
+                return arrays[name]
+        return value
+
+    for part in manifest["parts"]:
+        kind = getattr(import_module(PARTS[part["type"]]), part["type"])
+        parts.append(kind(**{name: decode(value) for name, value in part["fields"].items()}))
+    return parts[-1]
+
+
+def packed(array: Array) -> Array:
+    """An array as a file holds it."""
+    return _pack_nibbles(array) if stored_bits(array) == 4 else np.ascontiguousarray(array)
 
 
 def stored_bits(array: Array) -> int:
@@ -153,9 +172,7 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
         size = math.prod(shape) * dtype.itemsize
         require(size == member.file_size - stream.tell(), "an array of the wrong length")
         stream.seek(0)
-        array = np.frombuffer(stream.read(), dtype, offset=member.file_size - size).reshape(shape)
-    require(dtype.kind != "f" or np.isfinite(array).all(), "an array that is not finite")
-    return array
+        return np.frombuffer(stream.read(), dtype, offset=member.file_size - size).reshape(shape)
 
 
 def _finite(text: str) -> float:
@@ -169,7 +186,7 @@ def _pack_nibbles(array: Array) -> Array:
     return packed
 
 
-def _unpack_nibbles(packed: Array, shape: list[int]) -> Array:
+def unpack_nibbles(packed: Array, shape: list[int]) -> Array:
     signed = packed.view(np.int8)
     pairs = np.stack([(signed << 4) >> 4, signed >> 4], axis=1)
     return pairs.ravel()[: math.prod(shape)].reshape(shape)

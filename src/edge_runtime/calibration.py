@@ -72,7 +72,8 @@ class Calibration:
 
     def speaker_terms(self, quality: Array) -> Array:
         """The forms with each enrolment's traits filled in, (4, TRAITS, S)."""
-        terms: Array = np.einsum("se,efc->fcs", self.traits(quality), self.weights)
+        forms = namespace(quality).permute_dims(self.weights, (1, 2, 0))
+        terms: Array = forms @ self.traits(quality).T
         return terms
 
     def apply(self, scores: Array, speaker_terms: Array, claim_quality: Array) -> Calibrated:

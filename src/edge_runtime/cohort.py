@@ -29,9 +29,13 @@ class Cohort:
         require(self.method in METHODS, f"the method must be one of {', '.join(METHODS)}")
         require(self.top > 1, "top must be at least 2")
 
+    @property
+    def normalises_speakers(self) -> bool:
+        return self.probes is not None and self.method not in ("none", "t")
+
     def speaker_moments(self, scorer: Scorer, voiceprints: Matrix) -> Moments | None:
         """The Z-norm mean and deviation of each speaker, (S, 1) each."""
-        if self.probes is None or self.method in ("none", "t"):
+        if self.probes is None or not self.normalises_speakers:
             return None
         scores = scorer.compare(voiceprints, self.probes.dense).T
         if self.probe_moments is not None:

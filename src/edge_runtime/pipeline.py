@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -82,8 +83,8 @@ class Pipeline:
         return np.concatenate([self.quality(observation), *parts], axis=1)
 
     def branch_summaries(self, summaries: Array) -> Sequence[Array]:
-        sizes = [QUALITY_SIZE] + [branch.scorer.summary_size for branch in self.branches[:-1]]
-        return np.split(summaries, np.cumsum(sizes), axis=1)[1:]
+        edges = accumulate((b.scorer.summary_size for b in self.branches), initial=QUALITY_SIZE)
+        return [summaries[:, start:end] for start, end in pairwise(edges)]
 
     def gallery(self, summaries: Array) -> Gallery:
         """Prepare S speakers' summaries (S, W) for scoring."""

@@ -13,13 +13,15 @@ from edge_runtime.arrays import require
 from edge_runtime.atomic import exclusive
 from edge_runtime.bundle import Bundle
 from edge_runtime.calibration import Policy
-from edge_runtime.errors import BundleError
+from edge_runtime.errors import BundleError, EdgeVerifyError
 from edge_runtime.model import Model
 from edge_runtime.observation import Observation
 from edge_runtime.pipeline import Pipeline, needs_of
 from firmware_bindings import frontend
 
 MAX_BUNDLE_BYTES = 2 << 30
+# An ONNX file opens with its IR version, here 10, and the name of its producer.
+ONNX_START = b"\x08\x0a\x12\x0bedge-verify"
 PACKAGED_BUNDLE = Path(__file__).parent / "default" / "model.npz"
 
 
@@ -31,7 +33,7 @@ def default_bundle_path() -> Path:
 
 def load(path: Path, max_bytes: float = math.inf) -> Model | Bundle:
     with refusing(path), path.open("rb") as file:
-        root = archive.read_archive(file, max_bytes)
+        root = _read_onnx(path) if is_onnx(path) else archive.read_archive(file, max_bytes)
         if not isinstance(root, Model | Bundle):
             raise archive.ForeignFileError
         if isinstance(root, Bundle):
@@ -44,6 +46,14 @@ def load_bundle(path: Path) -> Bundle:
     if isinstance(root, Model):
         raise BundleError(f"{str(path)!r} is a model; make a bundle of it with edge-export")
     return root
+
+
+def is_onnx(path: Path) -> bool:
+    """Whether this is an ONNX file of ours, whatever its name."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(ONNX_START)) == ONNX_START
 
 
 def save(path: Path, root: Model | Bundle) -> None:
@@ -74,6 +84,8 @@ def refusing(path: Path) -> Iterator[None]:
     name = repr(str(path))
     try:
         yield
+    except EdgeVerifyError:
+        raise
     except archive.NewerFileError as error:
         raise BundleError(
             f"{name} has format version {error}, and this release reads up to {archive.VERSION}; "
@@ -95,6 +107,14 @@ def refusing(path: Path) -> Iterator[None]:
             f"{name} is damaged or is not an edge-verify file ({str(error)[:100]!r}); "
             "check the path, or restore it from a backup"
         ) from error
+
+
+def _read_onnx(path: Path) -> object:
+    from edge_runtime.console import import_extra
+
+    if path.stat().st_size > MAX_BUNDLE_BYTES:
+        raise archive.OversizedFileError
+    return import_extra("edge_runtime.onnx_roster", "onnx").open_onnx(path.read_bytes())
 
 
 def _rehearse(bundle: Bundle) -> None:

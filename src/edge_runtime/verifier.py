@@ -17,6 +17,7 @@ from edge_runtime.verdict import Verdict
 
 if TYPE_CHECKING:
     from edge_runtime.advice import EnrolmentReport
+    from edge_runtime.live.stream import Stream
     from edge_runtime.site import SiteReport
 
 Stamp = tuple[int, int, int] | None
@@ -79,6 +80,12 @@ class Verifier:
         heard = judge.hear(bundle, bundle.rosters, audio, sample_rate)
         return judge.identify(bundle, heard, self.false_accept_rate)
 
+    def stream(self, speaker: str | None = None, sample_rate: int = 16000) -> "Stream":
+        """Judge each utterance of live audio: as a claim to be `speaker`, or else identify it."""
+        from edge_runtime.live.stream import Stream
+
+        return Stream(self, speaker, sample_rate)
+
     def enroll(
         self,
         speaker: str,
@@ -138,8 +145,14 @@ class Verifier:
         with exclusive(self.path) as replace:
             # Read afresh under the lock: a stamp can repeat when writes fall in one clock tick.
             bundle = change(self._open()[1])
-            replace(lambda file: write_archive(file, bundle))
-            self._opened = self._stamp(), bundle
+            if storage.is_onnx(self.path):
+                from edge_runtime.onnx_archive import with_bundle
+
+                replace(lambda file: file.write(with_bundle(self.path.read_bytes(), bundle)))
+                self._opened = self._open()
+            else:
+                replace(lambda file: write_archive(file, bundle))
+                self._opened = self._stamp(), bundle
         return bundle
 
     def _open(self) -> tuple[Stamp, Bundle]:

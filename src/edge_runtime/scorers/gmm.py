@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from edge_runtime.arrays import Array, require
+from edge_runtime.arrays import Array, namespace, require
 from edge_runtime.matrix import Matrix
 from edge_runtime.scorers import Probes
 from edge_runtime.ubm import Evidence, Ubm
@@ -44,9 +44,12 @@ class GmmScorer:
         return evidence.once(self, lambda: np.stack([self._summary(f) for f in evidence.frames]))
 
     def voiceprints(self, summaries: Array) -> Array:
-        table = summaries.reshape(len(summaries), len(self.ubm.weights), -1)
-        shifts: Array = table[:, :, 1:] / (table[:, :, :1] + self.relevance)
-        return shifts.reshape(len(summaries), -1)
+        xp = namespace(summaries)
+        dimensions, gaussians = self.ubm.means.shape
+        table = xp.reshape(summaries, (-1, gaussians, 1 + dimensions))
+        shifts = table[:, :, 1:] / (table[:, :, :1] + self.relevance)
+        flat: Array = xp.reshape(shifts, (-1, gaussians * dimensions))
+        return flat
 
     def probes(self, evidence: Evidence) -> Probes:
         return [frames.ravel() for frames in evidence.frames]

@@ -1,0 +1,94 @@
+"""Speakers whose claims onnxruntime scores, by the graph of the file that holds them."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from edge_runtime.arrays import Array
+from edge_runtime.bundle import Bundle
+from edge_runtime.calibration import Policy
+from edge_runtime.errors import BundleError
+from edge_runtime.observation import Needs, Observation
+from edge_runtime.onnx_archive import read_onnx
+from edge_runtime.pipeline import needs_of
+from edge_runtime.roster import Roster, Trials
+
+
+class Graph:
+    """Starts its session at the first claim, since listing and enrolling need none."""
+
+    def __init__(self, contents: bytes) -> None:
+        self._contents = contents
+        self._session: Any = None
+        self._starting = threading.Lock()
+
+    def run(self, inputs: dict[str, Array]) -> list[Array]:
+        try:
+            with self._starting:
+                self._session = self._session or _session(self._contents)
+            return list(self._session.run(Trials._fields, inputs))
+        except Exception as error:
+            raise BundleError(
+                f"onnxruntime cannot run this bundle ({str(error)[:200]!r}); upgrade onnxruntime, "
+                "or export the bundle again"
+            ) from error
+
+
+@dataclass(frozen=True, eq=False)
+class OnnxRoster(Roster):
+    """The graph knows the pipeline and its twin by `numbers`, and these speakers by `rows`."""
+
+    graph: Graph
+    numbers: tuple[int, ...]
+    rows: Array
+
+    def select(self, rows: Sequence[int]) -> "OnnxRoster":
+        chosen = super().select(rows)
+        return replace(self, names=chosen.names, summaries=chosen.summaries, rows=self.rows[rows])
+
+    @cached_property
+    def needs(self) -> tuple[Needs, Needs]:
+        wide, narrow = (dict.fromkeys(needs, True) for needs in super().needs)
+        return wide, narrow
+
+    def score(self, observation: Observation, narrowband: bool, policy: Policy) -> Trials:
+        table = np.empty((3, len(observation.seconds), len(self.names)), np.float32)
+        for pipeline, members in self.routes(narrowband):
+            frames = [observation.evidence[ubm].frames for ubm in needs_of([pipeline])]
+            for claim in range(len(observation.seconds)):
+                inputs = {
+                    "frames": np.hstack([each[claim] for each in frames], dtype=np.float32),
+                    "signal_to_noise": np.array(observation.signal_to_noise[claim], np.float32),
+                    "pipeline": np.array(self.numbers[pipeline is not self.pipeline], np.int64),
+                    "rows": self.rows[members],
+                    "bar": np.array(pipeline.calibration.bar(policy), np.float32),
+                }
+                table[:, claim, members] = self.graph.run(inputs)
+        return Trials(*table)
+
+
+def open_onnx(contents: bytes) -> Bundle:
+    bundle, graph = read_onnx(contents), Graph(contents)
+    number = bundle.system.pipelines_and_twins.index
+    rosters = []
+    for roster in bundle.rosters:
+        numbers = tuple(number(p) for p in (roster.pipeline, roster.pipeline.telephone) if p)
+        rows = np.arange(len(roster.names), dtype=np.int64)
+        rosters.append(
+            OnnxRoster(roster.pipeline, roster.names, roster.summaries, graph, numbers, rows)
+        )
+    return replace(bundle, rosters=tuple(rosters))
+
+
+def _session(contents: bytes) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    # Both would keep memory for each length of claim, or for the longest ever met.
+    options.enable_mem_pattern = options.enable_cpu_mem_arena = False
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(contents, options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,72 @@
+"""The part of ONNX's protobuf schema that a bundle uses, for devices without the onnx package.
+
+It has no field for an operator's domain, a function or external data. A file that uses any of
+them therefore has unknown fields, and is refused.
+"""
+
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+# Each field's number and type. A star marks a repeated field; bytes also stand for opaque messages.
+MESSAGES = {
+    "Model": {
+        "ir_version": "1 int64",
+        "producer_name": "2 string",
+        "model_version": "5 int64",
+        "graph": "7 Graph",
+        "opset_import": "8 bytes*",
+        "metadata_props": "14 Entry*",
+    },
+    "Entry": {"key": "1 string", "value": "2 string"},
+    "Graph": {
+        "node": "1 Node*",
+        "name": "2 string",
+        "initializer": "5 Tensor*",
+        "input": "11 bytes*",
+        "output": "12 bytes*",
+    },
+    "Node": {
+        "input": "1 string*",
+        "output": "2 string*",
+        "op_type": "4 string",
+        "attribute": "5 Attribute*",
+    },
+    "Attribute": {
+        "name": "1 string",
+        "f": "2 float",
+        "i": "3 int64",
+        "s": "4 bytes",
+        "t": "5 Tensor",
+        "g": "6 Graph",
+        "floats": "7 float*",
+        "ints": "8 int64*",
+        "type": "20 int32",
+    },
+    "Tensor": {
+        "dims": "1 int64*",
+        "data_type": "2 int32",
+        "name": "8 string",
+        "raw_data": "9 bytes",
+    },
+}
+
+
+def _model_class() -> Any:
+    file = descriptor_pb2.FileDescriptorProto(name="bundle.proto")
+    for message_name, fields in MESSAGES.items():
+        message = file.message_type.add(name=message_name)
+        for name, declaration in fields.items():
+            number, kind = declaration.rstrip("*").split()
+            field = message.field.add(name=name, number=int(number))
+            field.label = field.LABEL_REPEATED if "*" in declaration else field.LABEL_OPTIONAL
+            if kind in MESSAGES:
+                field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
+            else:
+                field.type = getattr(field, f"TYPE_{kind.upper()}")
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Model"))
+
+
+ModelProto = _model_class()

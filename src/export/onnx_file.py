@@ -1,0 +1,147 @@
+"""Traces a bundle's pipelines into one ONNX graph, in which a claim runs only its own."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from typing import Any
+
+import ndonnx as ndx
+import onnx
+import spox.opset.ai.onnx.v21 as op
+from onnx import numpy_helper
+
+from edge_runtime import archive
+from edge_runtime.bundle import Bundle
+from edge_runtime.calibration import QUALITY_SIZE
+from edge_runtime.observation import Observation
+from edge_runtime.onnx_archive import speaker_arrays, with_bundle
+from edge_runtime.passage import FRAMES_PER_SECOND
+from edge_runtime.pipeline import Enrolled, Gallery, Pipeline, needs_of
+from edge_runtime.roster import Trials
+from export.onnx_parts import (
+    Traced,
+    TracedMatrix,
+    apply,
+    frame_count,
+    traced_evidence,
+    traced_pipeline,
+)
+
+IR_VERSION = 10
+
+
+def onnx_bytes(bundle: Bundle) -> bytes:
+    return with_bundle(_graph(replace(bundle, rosters=())).SerializeToString(), bundle)
+
+
+def _graph(bundle: Bundle) -> onnx.ModelProto:
+    """A model without data. Stored arrays are traced as inputs, so that nothing is computed from
+    them here and written out a second time."""
+    claim = {
+        "frames": ndx.argument(shape=("frames", "dimensions"), dtype=ndx.float32),
+        "signal_to_noise": ndx.argument(shape=(), dtype=ndx.float32),
+        "pipeline": ndx.argument(shape=(), dtype=ndx.int64),
+        "rows": ndx.argument(shape=("speakers",), dtype=ndx.int64),
+        "bar": ndx.argument(shape=(), dtype=ndx.float32),
+    }
+    arrays = archive.flattened(bundle)[1]
+    data = {}
+    for name, array in (arrays | speaker_arrays(bundle)).items():
+        stored = archive.packed(array)
+        shape = stored.shape if name in arrays else (None, stored.shape[1])
+        data[name] = ndx.argument(shape=shape, dtype=ndx.from_numpy_dtype(stored.dtype))
+    weights = {id(array): data[name] for name, array in arrays.items()}
+    pipelines = bundle.system.pipelines_and_twins
+    results = []
+    for number, pipeline in enumerate(pipelines):
+        owner = next((p for p in pipelines if p.telephone is pipeline), pipeline)
+        first = 0 if owner is pipeline else owner.summary_size
+        summaries = apply(op.gather, data[f"summaries{pipelines.index(owner)}"], claim["rows"])
+        moments = [data.get(f"moments{number}_{n}") for n in range(len(pipeline.branches))]
+        traced = traced_pipeline(replace(pipeline, telephone=None), weights)
+        own = summaries[:, first : first + pipeline.summary_size]
+        results.append(_trials(traced, _gallery(traced, own, moments, claim["rows"]), claim))
+    # The look-up makes an unknown number an error, and not the last pipeline.
+    chosen = apply(op.gather, ndx.arange(len(pipelines)), claim["pipeline"])
+    outputs = [ndx.reshape(each, (-1,)) for each in _switch(chosen, results)]
+    model = ndx.build(claim | data, dict(zip(Trials._fields, outputs, strict=True)))
+    del model.graph.input[len(claim) :]
+    return _compact(model.graph, model.opset_import, [*claim, *data, *Trials._fields])
+
+
+def _gallery(
+    pipeline: Pipeline, summaries: Traced, moments: Sequence[Traced], rows: Traced
+) -> Gallery:
+    """`Pipeline.gallery`, with the Z-norm moments read from the file."""
+    enrolled = []
+    parts = pipeline.branch_summaries(summaries)
+    for branch, part, table in zip(pipeline.branches, parts, moments, strict=True):
+        voiceprints: Any = TracedMatrix(branch.scorer.voiceprints(part))
+        own = None if table is None else apply(op.gather, table, rows)
+        enrolled.append(Enrolled(voiceprints, None if own is None else (own[:, :1], own[:, 1:])))
+    return Gallery(tuple(enrolled), pipeline.calibration.speaker_terms(summaries[:, :QUALITY_SIZE]))
+
+
+def _trials(pipeline: Pipeline, gallery: Gallery, claim: Mapping[str, Traced]) -> Trials:
+    """The frames hold each UBM's feature, side by side."""
+    ubms = list(needs_of([pipeline]))
+    edges = [0, *accumulate(ubm.feature.dimensions for ubm in ubms)]
+    # This fails for frames of another width, which slicing alone would let through.
+    frames = apply(op.reshape, claim["frames"], (0, edges[-1]))
+    evidence = {
+        ubm: traced_evidence(ubm, frames[:, start:end])
+        for ubm, (start, end) in zip(ubms, pairwise(edges), strict=True)
+    }
+    seconds = frame_count(claim["frames"]) / FRAMES_PER_SECOND
+    result = pipeline.score(gallery, Observation(seconds, claim["signal_to_noise"][None], evidence))
+    scores, thresholds = result.log_ratio(result.deviations), result.log_ratio(claim["bar"])
+    return Trials(scores, thresholds, result.deviations)
+
+
+def _switch(chosen: Traced, results: Sequence[Sequence[Traced]]) -> Sequence[Traced]:
+    """`results[chosen]`. The nodes that only one result needs go inside its branch."""
+    if len(results) == 1:
+        return results[0]
+    half = len(results) // 2
+    picked = op.if_(
+        (chosen < half).unwrap_spox(),
+        then_branch=lambda: [each.unwrap_spox() for each in _switch(chosen, results[:half])],
+        else_branch=lambda: [each.unwrap_spox() for each in _switch(chosen - half, results[half:])],
+    )
+    return [ndx.asarray(each) for each in picked]
+
+
+def _compact(graph: onnx.GraphProto, opsets: Any, public: Sequence[str]) -> onnx.ModelProto:
+    """Shorten the generated names, and keep to the fields that a device reads."""
+    names = {name: name for name in ("", *public)}
+
+    def short(name: str) -> str:
+        return names.setdefault(name, f"{len(names):x}")
+
+    for inner in _graphs(graph):
+        inner.name = "claim"
+        inner.ClearField("value_info")
+        for value in (*inner.input, *inner.output):
+            value.name = short(value.name)
+        for node in inner.node:
+            node.input[:], node.output[:] = [*map(short, node.input)], [*map(short, node.output)]
+            node.ClearField("name")
+            if not node.domain:
+                node.ClearField("domain")
+            for attribute in node.attribute:
+                if attribute.HasField("t"):
+                    attribute.t.CopyFrom(
+                        numpy_helper.from_array(numpy_helper.to_array(attribute.t))
+                    )
+                # ndonnx leaves the result of an unstable sort unsorted.
+                if (node.op_type, attribute.name) == ("TopK", "sorted"):
+                    attribute.i = 1
+    return onnx.ModelProto(ir_version=IR_VERSION, graph=graph, opset_import=opsets)
+
+
+def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from _graphs(attribute.g)

@@ -1,0 +1,195 @@
+"""Traceable stand-ins for the few parts whose work is done in C or needs NumPy itself.
+
+All other scoring code runs unchanged on ndonnx's arrays, which record it as a graph.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import ndonnx as ndx
+import numpy as np
+import spox.opset.ai.onnx.v21 as op
+
+from edge_runtime.archive import stored_bits, unpack_nibbles
+from edge_runtime.arrays import TINY, Array
+from edge_runtime.matrix import Matrix
+from edge_runtime.parts import children, rebuilt, walk
+from edge_runtime.pipeline import Pipeline
+from edge_runtime.scorers.gmm import GmmScorer
+from edge_runtime.scorers.ivector import Factors
+from edge_runtime.ubm import MIN_POSTERIOR, Evidence, Ubm
+
+# An ndonnx array, which stands wherever the runtime expects NumPy's.
+Traced = Any
+
+# Frames are taken in blocks, so that work arrays do not grow with the claim.
+STATISTICS_FRAMES = 512
+GMM_FRAMES = 16
+# A vector is split into this many integer digits of 7 bits. With 8, AVX2's sums would saturate.
+DIGITS, TOP = 3, 63
+
+
+def apply(operator: Callable[..., Any], *inputs: Traced, **attributes: Any) -> Traced:
+    """An ONNX operator that the array API lacks."""
+    result = operator(*(ndx.asarray(each).unwrap_spox() for each in inputs), **attributes)
+    return tuple(map(ndx.asarray, result)) if isinstance(result, tuple) else ndx.asarray(result)
+
+
+@dataclass(frozen=True)
+class IntegerFactor:
+    """The right side of `vector @ (before[:, None] * values * after)`, for int8 `values`.
+
+    The product is taken in integers, so the weights never become floats, even in memory.
+    """
+
+    values: Traced
+    before: Traced
+    after: Traced
+
+    @property
+    def T(self) -> "IntegerFactor":
+        return IntegerFactor(self.values.T, self.after, self.before)
+
+    def __rmatmul__(self, vector: Traced) -> Traced:
+        vector = vector * self.before
+        unit = (apply(op.reduce_max, ndx.abs(vector)) + TINY) / TOP
+        places = (2.0 * TOP) ** np.arange(DIGITS, dtype=np.float32)[:, None]
+        # Row i is the vector to i + 1 digits. Less the row above, it is the last digit alone.
+        rounded = ndx.round(vector / unit * places)
+        digits = apply(
+            op.matmul, np.float32(np.eye(DIGITS) - 2 * TOP * np.eye(DIGITS, k=-1)), rounded
+        )
+        zero = np.array(TOP + 1, np.uint8)
+        unsigned = ndx.astype(digits + float(zero), ndx.uint8)
+        products = ndx.astype(apply(op.matmul_integer, unsigned, self.values, zero), ndx.float32)
+        return apply(op.matmul, 1 / places.T, products) * unit * self.after
+
+
+@dataclass(frozen=True)
+class TracedMatrix:
+    """`factor` stands for `values` in a product with one vector. onnxruntime computes `values`
+    once, on loading, and only for the matrices that are used whole."""
+
+    values: Traced
+    factor: Traced = None
+    scales: None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.values.shape)
+
+    @property
+    def dense(self) -> Traced:
+        return self.values
+
+    def apply(self, vectors: Traced) -> Traced:
+        if self.factor is None:
+            return apply(op.gemm, vectors, self.values, transB=1)
+        return vectors @ self.factor.T
+
+
+class TracedLoadings(TracedMatrix):
+    """Conjugate gradients use a T matrix only in products."""
+
+    @property
+    def dense(self) -> Traced:
+        return self.factor
+
+
+class TracedGmmScorer(GmmScorer):
+    def probes(self, evidence: Evidence) -> Traced:
+        return evidence.frames[0]
+
+    def compare(self, voiceprints: Matrix, probes: Traced) -> Traced:
+        centres, whitening = _gaussians(self.ubm)
+        shifts: Traced = ndx.reshape(voiceprints.dense, (-1, *centres.shape))  # type: ignore[arg-type]
+        shifts = ndx.permute_dims(shifts, (1, 2, 0))
+        penalties = 0.5 * ndx.sum(shifts * shifts, axis=1)
+
+        def log_ratios(frames: Traced) -> Traced:
+            kept, best = apply(op.top_k, self.ubm.log_densities(frames), [self.scored], axis=1)
+            own = [apply(op.gather, each, best) for each in (centres, whitening, shifts, penalties)]
+            residuals = (frames[:, None, :] - own[0]) * own[1]
+            terms = apply(op.matmul, residuals[:, :, None, :], own[2])[:, :, 0, :] - own[3]
+            terms += apply(op.log_softmax, kept, axis=1)[:, :, None]
+            return ndx.sum(apply(op.reduce_log_sum_exp, terms, [1]), axis=0)
+
+        # A start that depends on the speakers keeps their preparation out of the loop.
+        total = _added_up(log_ratios, probes, GMM_FRAMES, 0 * penalties[:1, :])
+        speakers = voiceprints.shape[0] or -1
+        return ndx.reshape(total, (1, speakers)) / frame_count(probes)
+
+
+def traced_evidence(ubm: Ubm, frames: Traced) -> Evidence:
+    """`Ubm.evidence`, with the C kernel's pruning of small posteriors."""
+    centres, whitening = _gaussians(ubm)
+
+    def statistics(block: Traced) -> Traced:
+        posteriors = apply(op.softmax, ubm.log_densities(block), axis=1)
+        least = ndx.minimum(apply(op.reduce_max, posteriors, [1]), MIN_POSTERIOR)
+        kept = posteriors * ndx.astype(posteriors >= least, ndx.float32)
+        powers = ndx.concat([ndx.ones_like(block[:, :1]), block], axis=1)
+        return apply(op.gemm, kept, powers / ndx.sum(kept, axis=1, keepdims=True), transA=1)
+
+    shape = (centres.shape[0], 1 + centres.shape[1])
+    start = apply(op.constant_of_shape, shape, value=np.zeros(1, np.float32))
+    table = ndx.reshape(_added_up(statistics, frames, STATISTICS_FRAMES, start), shape)
+    sums = (table[:, 1:] - table[:, :1] * centres) * whitening
+    return Evidence(table[:, :1].T, sums[None, ...], [frames])
+
+
+def frame_count(frames: Traced) -> Traced:
+    return ndx.astype(frames.dynamic_shape[:1], ndx.float32)
+
+
+def traced_pipeline(pipeline: Pipeline, stored: Mapping[int, Traced]) -> Pipeline:
+    """The pipeline on the file's arrays, which `stored` gives by the `id` of each original."""
+    matrices = [node for node in walk(pipeline) if isinstance(node, Matrix)]
+    in_matrices = {id(array) for matrix in matrices for array in children(matrix)}
+
+    def tensor(array: Array) -> Traced:
+        if stored_bits(array) != 4:
+            return stored[id(array)]
+        pairs = unpack_nibbles(np.arange(256, dtype=np.uint8), [256, 2])
+        flat = apply(op.gather, pairs, ndx.astype(stored[id(array)], ndx.int32))
+        return ndx.reshape(ndx.reshape(flat, (-1,))[: math.prod(array.shape)], array.shape)
+
+    def change(node: Any) -> Any:
+        match node:
+            case np.ndarray() if id(node) not in in_matrices:
+                return tensor(node)
+            case Matrix(scales=None):
+                return TracedMatrix(tensor(node.values))
+            case Matrix():
+                values, scales = tensor(node.values), tensor(node.scales)
+                dense = ndx.astype(values, ndx.float32) * scales[:, None]
+                return TracedMatrix(dense, IntegerFactor(values, scales, 1.0))
+            case Factors(loadings=TracedMatrix(factor=IntegerFactor()) as matrix):
+                return replace(node, loadings=TracedLoadings(matrix.values, matrix.factor))
+            case GmmScorer():
+                return TracedGmmScorer(*children(node))
+        return node
+
+    return rebuilt(pipeline, change)
+
+
+def _gaussians(ubm: Ubm) -> tuple[Traced, Traced]:
+    """`Ubm.centres` and `Ubm.whitening`."""
+    log_deviations: Traced = ubm.log_deviations.dense
+    return ubm.means.dense.T, ndx.exp(-log_deviations.T)
+
+
+def _added_up(term: Callable[[Traced], Traced], frames: Traced, size: int, start: Traced) -> Traced:
+    """`start` plus the `term` of each block of `size` frames."""
+
+    def body(index: Any, going: Any, total: Any) -> list[Any]:
+        first = ndx.reshape(ndx.asarray(index), (1,)) * size
+        block = apply(op.slice, frames, first, first + size, [0])
+        block = ndx.reshape(block, (-1, frames.shape[1]))
+        return [going, (ndx.asarray(total) + term(block)).unwrap_spox()]
+
+    blocks = apply(op.div, frames.dynamic_shape[0] + (size - 1), size)
+    (total,) = op.loop(blocks.unwrap_spox(), v_initial=[start.unwrap_spox()], body=body)
+    return ndx.asarray(total)
