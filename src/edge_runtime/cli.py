@@ -2,11 +2,30 @@
 
 import argparse
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from edge_runtime import console
 
 STATUSES = "exit status: 0 accepted or done, 1 rejected, 2 error, 3 undecided (not enough speech)"
+GATE_URI = "tcp://127.0.0.1:10310"
+ACTIONS = (
+    *("enroll", "claim", "identify", "list", "remove"),
+    *("info", "calibrate", "benchmark", "list_devices"),
+)
+# A live mode takes the place of AUDIO in these actions. None is no action.
+MODES = {
+    "listen": (None, "claim", "identify"),
+    "gate": (None, "claim", "identify"),
+    "microphone": ("enroll",),
+}
+MODE_OPTIONS = {
+    "device": ("listen", "microphone"),
+    "rate": ("listen", "microphone"),
+    "input": ("listen",),
+    "upstream": ("gate",),
+    "uri": ("gate",),
+    "webhook": ("gate",),
+}
 
 
 def parser() -> console.Parser:
@@ -27,6 +46,7 @@ def parser() -> console.Parser:
         help="refit the threshold to recordings made on site, one sub-folder a person",
     )
     action.add_argument("--benchmark", action="store_true", help="time a claim on this machine")
+    action.add_argument("--list-devices", action="store_true", help="list the microphones")
     parser.add_argument(
         "--bundle", metavar="PATH", help="default: $EDGE_VERIFY_BUNDLE, else your data folder"
     )
@@ -35,28 +55,65 @@ def parser() -> console.Parser:
     enrolling = parser.add_argument_group("enrolling").add_mutually_exclusive_group()
     enrolling.add_argument("--add", action="store_true", help="add audio to an enrolled speaker")
     enrolling.add_argument("--replace", action="store_true", help="replace an enrolled speaker")
+    _add_live_options(parser)
     return parser
+
+
+def _add_live_options(parser: console.Parser) -> None:
+    live = parser.add_argument_group("live use")
+    mode = live.add_mutually_exclusive_group()
+    mode.add_argument(
+        "--listen", action="store_true", help="judge each utterance: --claim it, or identify it"
+    )
+    mode.add_argument("--microphone", action="store_true", help="--enroll from a guided recording")
+    mode.add_argument(
+        "--gate",
+        action="store_true",
+        help="serve Home Assistant the words of enrolled voices only, or of the --claim",
+    )
+    source = live.add_mutually_exclusive_group()
+    source.add_argument("--device", help="a microphone's number or name, from --list-devices")
+    source.add_argument(
+        "--input", metavar="PATH", help="listen to raw 16-bit samples or WAV; - is standard input"
+    )
+    live.add_argument("--rate", type=int, metavar="HZ", help="of the samples (default: 16000)")
+    live.add_argument("--upstream", metavar="URI", help="the gate's speech-to-text server")
+    live.add_argument("--uri", help=f"where the gate listens (default: {GATE_URI})")
+    live.add_argument("--webhook", metavar="URL", help="where the gate posts each verdict")
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     """The options, with the name of the chosen one in `action`."""
     command = parser()
     options = command.parse_intermixed_args(arguments)
-    names = ("enroll", "claim", "identify", "list", "remove", "info", "calibrate", "benchmark")
-    options.action = next((n for n in names if getattr(options, n) not in (None, False)), None)
-    if options.action is None:
+    action, mode = _given(options, ACTIONS), _given(options, MODES)
+    if not (action or mode):
         command.error("choose an action, such as --enroll ID AUDIO or --claim ID AUDIO")
+    options.action = mode or action
+    flag = f"--{options.action}".replace("_", "-")
+    if mode and action not in MODES[mode]:
+        partners = " or ".join(f"--{name}" for name in MODES[mode] if name)
+        command.error(f"{flag} goes with {partners}")
+    for name, modes in MODE_OPTIONS.items():
+        if getattr(options, name) is not None and mode not in modes:
+            command.error(f"--{name} goes with --{' or --'.join(modes)}")
+    if mode == "gate" and options.upstream is None:
+        command.error("--gate needs --upstream, such as tcp://127.0.0.1:10300")
+    if (options.add or options.replace) and action != "enroll":
+        command.error("--add and --replace go with --enroll")
     if options.action == "enroll":
         if not options.audio:
-            command.error("--enroll needs at least one AUDIO")
-    elif options.add or options.replace:
-        command.error("--add and --replace go with --enroll")
+            command.error("--enroll needs at least one AUDIO, or --microphone")
     elif options.action in ("claim", "identify"):
         if len(options.audio) != 1:
-            command.error(f"--{options.action} needs exactly one AUDIO")
+            command.error(f"{flag} needs exactly one AUDIO")
     elif options.audio:
-        command.error(f"--{options.action} takes no AUDIO")
+        command.error(f"{flag} takes no AUDIO{'; use --input' if mode == 'listen' else ''}")
     return options
+
+
+def _given(options: argparse.Namespace, names: Iterable[str]) -> str | None:
+    return next((name for name in names if getattr(options, name) not in (None, False)), None)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -4,17 +4,25 @@ import json
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from edge_runtime.console import DONE, REJECTED, UNDECIDED, say, warn
 from edge_runtime.verdict import Verdict
 from edge_runtime.verifier import Verifier
+
+if TYPE_CHECKING:
+    from edge_runtime.advice import EnrolmentReport
 
 STATUS = {"accept": DONE, "reject": REJECTED, "undecided": UNDECIDED}
 
 
 def run(options: Namespace) -> int:
     verifier = Verifier(options.bundle, false_accept_rate=options.false_accept_rate)
-    return ACTIONS[options.action](verifier, options)
+    if options.action in ACTIONS:
+        return ACTIONS[options.action](verifier, options)
+    from edge_runtime.live import commands as live
+
+    return live.ACTIONS[options.action](verifier, options)
 
 
 def show(options: Namespace, result: object, *lines: str) -> int:
@@ -53,6 +61,10 @@ def enroll(verifier: Verifier, options: Namespace) -> int:
     report = verifier.enroll(
         options.enroll, *options.audio, add=options.add, replace=options.replace
     )
+    return enrolled(options, report)
+
+
+def enrolled(options: Namespace, report: "EnrolmentReport") -> int:
     for warning in report.warnings:
         warn(f"warning: {warning}")
     return show(
