@@ -27,7 +27,7 @@ def two_level_pca(
     kept = values > 1e-6 * values[0]
     lengths, samples = np.sqrt(values[kept]), samples[:, kept]
     axes = (samples / lengths).T @ vectors
-    return Affine(Matrix.of(axes), -axes @ mean), samples * lengths
+    return Affine(Matrix.of(axes), -(axes @ mean)), samples * lengths
 
 
 def _leading(gram: Array, count: int) -> tuple[Array, Array]:

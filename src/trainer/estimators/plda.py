@@ -27,7 +27,9 @@ def initial(scatter: Scatter, voices: int) -> PldaParameters:
 def em_step(scatter: Scatter, parameters: PldaParameters) -> tuple[PldaParameters, float]:
     """Better parameters, and the log-likelihood of the given ones less a constant."""
     counts, total = scatter.counts[:, None], scatter.counts.sum()
-    sums, second = counts * (scatter.means - scatter.mean), scatter.within + scatter.between
+    sums = counts * (scatter.means - scatter.mean)
+    # A ridge on the data, and not on the estimate, leaves every step a true EM step.
+    second = shrunk(scatter.within + scatter.between)
     precision = linalg.inv(parameters.noise)
     # In the eigenbasis of F' inverse(noise) F every speaker's posterior is diagonal.
     gains, axes = linalg.eigh(parameters.eigenvoices.T @ precision @ parameters.eigenvoices)
@@ -45,7 +47,7 @@ def em_step(scatter: Scatter, parameters: PldaParameters) -> tuple[PldaParameter
     noise = (second - eigenvoices @ cross.T) / total
     prior = (means.T @ means + np.diag(variances.sum(axis=0))) / len(means)
     eigenvoices = eigenvoices @ np.linalg.cholesky(prior)
-    return PldaParameters(eigenvoices, shrunk((noise + noise.T) / 2)), float(objective)
+    return PldaParameters(eigenvoices, (noise + noise.T) / 2), float(objective)
 
 
 def fit_plda(
