@@ -14,8 +14,9 @@ import numpy as np
 from edge_runtime import archive
 from edge_runtime.arrays import Array, require
 from edge_runtime.bundle import Bundle
+from edge_runtime.features import Feature
 from edge_runtime.onnx_schema import ModelProto
-from edge_runtime.pipeline import Pipeline, needs_of
+from edge_runtime.pipeline import Pipeline
 from edge_runtime.roster import Roster
 
 DATA_TYPES = {"<f4": 1, "|u1": 2, "|i1": 3}
@@ -38,9 +39,9 @@ def read_onnx(contents: bytes) -> Bundle:
         tensor = tensors[name]
         return np.frombuffer(tensor.raw_data, dtypes[tensor.data_type]).reshape(tensor.dims)
 
-    bundle = archive.assembled(metadata[archive.MANIFEST], read)
+    bundle: Bundle = archive.assembled(metadata[archive.MANIFEST], read)
     require(isinstance(bundle, Bundle), "it holds no bundle")
-    return bundle  # type: ignore[no-any-return]
+    return bundle
 
 
 def with_bundle(contents: bytes, bundle: Bundle) -> bytes:
@@ -63,6 +64,11 @@ def with_bundle(contents: bytes, bundle: Bundle) -> bytes:
     model.metadata_props.add(key="speakers", value=json.dumps(_speaker_table(bundle)))
     body: bytes = model.SerializeToString()
     return body + _checksum(body)
+
+
+def features_of(pipeline: Pipeline) -> list[Feature]:
+    """What the graph's `frames` hold for this pipeline, side by side."""
+    return list(dict.fromkeys(branch.ubm.feature for branch in pipeline.branches))
 
 
 def speaker_arrays(bundle: Bundle) -> dict[str, Array]:
@@ -99,7 +105,7 @@ def _pipeline_table(bundle: Bundle) -> list[dict[str, Any]]:
     return [
         {
             "name": pipeline.name,
-            "streams": [asdict(s) for ubm in needs_of([pipeline]) for s in ubm.feature.streams],
+            "streams": [asdict(s) for feature in features_of(pipeline) for s in feature.streams],
             "bars": {rate: pipeline.calibration.bar(bundle.policy(rate)) for rate in LISTED_RATES},
         }
         for pipeline in bundle.system.pipelines_and_twins

@@ -1,5 +1,6 @@
 """Speakers whose claims onnxruntime scores, by the graph of the file that holds them."""
 
+import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,10 +14,12 @@ from edge_runtime.arrays import Array
 from edge_runtime.bundle import Bundle
 from edge_runtime.calibration import Policy
 from edge_runtime.errors import BundleError
-from edge_runtime.observation import Needs, Observation
-from edge_runtime.onnx_archive import read_onnx
-from edge_runtime.pipeline import needs_of
+from edge_runtime.features import Feature
+from edge_runtime.observation import Needs, Observation, merged_needs
+from edge_runtime.onnx_archive import features_of, read_onnx
+from edge_runtime.pipeline import Pipeline
 from edge_runtime.roster import Roster, Trials
+from edge_runtime.ubm import Evidence
 
 
 class Graph:
@@ -27,7 +30,7 @@ class Graph:
         self._session: Any = None
         self._starting = threading.Lock()
 
-    def run(self, inputs: dict[str, Array]) -> list[Array]:
+    def run(self, inputs: dict[str, Any]) -> list[Array]:
         try:
             with self._starting:
                 self._session = self._session or _session(self._contents)
@@ -37,6 +40,31 @@ class Graph:
                 f"onnxruntime cannot run this bundle ({str(error)[:200]!r}); upgrade onnxruntime, "
                 "or export the bundle again"
             ) from error
+
+
+class KeptFrames(Evidence):
+    """One recording's frames and no statistics, which the graph draws itself."""
+
+    def __init__(self, frames: Array, span: int) -> None:
+        super().__init__(np.empty((1, 0)), np.empty((1, 0, 0)), [frames])
+        self.span = span
+
+    def __add__(self, later: Evidence) -> Evidence:
+        # A network starts afresh in each passage, so the frames that fill no span move to the end.
+        spans, rest = np.split(self.frames[0], [len(self.frames[0]) // self.span * self.span])
+        return KeptFrames(np.concatenate([spans, later.frames[0], rest]), self.span)
+
+
+@dataclass(frozen=True)
+class FrameKeeper:
+    """Stands for all of a pipeline's encoders that take one feature."""
+
+    feature: Feature
+    span: int
+    shape = (0, 0)
+
+    def evidence(self, frames: Array, keep_frames: bool = True) -> Evidence:
+        return KeptFrames(frames, self.span)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,22 +81,25 @@ class OnnxRoster(Roster):
 
     @cached_property
     def needs(self) -> tuple[Needs, Needs]:
-        wide, narrow = (dict.fromkeys(needs, True) for needs in super().needs)
+        wide, narrow = (
+            merged_needs([_needs(route.pipeline) for route in self.routes(band)])
+            for band in (False, True)
+        )
         return wide, narrow
 
     def score(self, observation: Observation, narrowband: bool, policy: Policy) -> Trials:
-        table = np.empty((3, len(observation.seconds), len(self.names)), np.float32)
+        """One recording against every speaker, (1, S)."""
+        table = np.empty((len(Trials._fields), 1, len(self.names)), np.float32)
         for pipeline, members in self.routes(narrowband):
-            frames = [observation.evidence[ubm].frames for ubm in needs_of([pipeline])]
-            for claim in range(len(observation.seconds)):
-                inputs = {
-                    "frames": np.hstack([each[claim] for each in frames], dtype=np.float32),
-                    "signal_to_noise": np.array(observation.signal_to_noise[claim], np.float32),
-                    "pipeline": np.array(self.numbers[pipeline is not self.pipeline], np.int64),
-                    "rows": self.rows[members],
-                    "bar": np.array(pipeline.calibration.bar(policy), np.float32),
-                }
-                table[:, claim, members] = self.graph.run(inputs)
+            frames = [observation.evidence[keeper].frames[0] for keeper in _needs(pipeline)]
+            inputs = {
+                "frames": np.hstack(frames, dtype=np.float32),
+                "signal_to_noise": np.array(observation.signal_to_noise.item(), np.float32),
+                "pipeline": np.array(self.numbers[pipeline is not self.pipeline], np.int64),
+                "rows": self.rows[members],
+                "bar": np.array(pipeline.calibration.bar(policy), np.float32),
+            }
+            table[:, 0, members] = self.graph.run(inputs)
         return Trials(*table)
 
 
@@ -83,6 +114,11 @@ def open_onnx(contents: bytes) -> Bundle:
             OnnxRoster(roster.pipeline, roster.names, roster.summaries, graph, numbers, rows)
         )
     return replace(bundle, rosters=tuple(rosters))
+
+
+def _needs(pipeline: Pipeline) -> Needs:
+    span = math.lcm(*(getattr(branch.ubm, "span", 1) for branch in pipeline.branches))
+    return {FrameKeeper(feature, span): True for feature in features_of(pipeline)}
 
 
 def _session(contents: bytes) -> Any:

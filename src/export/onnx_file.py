@@ -1,33 +1,31 @@
 """Traces a bundle's pipelines into one ONNX graph, in which a claim runs only its own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
 
 import ndonnx as ndx
 import onnx
-import spox.opset.ai.onnx.v21 as op
-from onnx import numpy_helper
 
 from edge_runtime import archive
 from edge_runtime.bundle import Bundle
 from edge_runtime.calibration import QUALITY_SIZE
 from edge_runtime.observation import Observation
-from edge_runtime.onnx_archive import speaker_arrays, with_bundle
+from edge_runtime.onnx_archive import features_of, speaker_arrays, with_bundle
 from edge_runtime.passage import FRAMES_PER_SECOND
 from edge_runtime.pipeline import Enrolled, Gallery, Pipeline, needs_of
 from edge_runtime.roster import Trials
+from export.onnx_compact import compact
 from export.onnx_parts import (
     Traced,
     TracedMatrix,
     apply,
     frame_count,
+    op,
     traced_evidence,
     traced_pipeline,
 )
-
-IR_VERSION = 10
 
 
 def onnx_bytes(bundle: Bundle) -> bytes:
@@ -65,8 +63,7 @@ def _graph(bundle: Bundle) -> onnx.ModelProto:
     chosen = apply(op.gather, ndx.arange(len(pipelines)), claim["pipeline"])
     outputs = [ndx.reshape(each, (-1,)) for each in _switch(chosen, results)]
     model = ndx.build(claim | data, dict(zip(Trials._fields, outputs, strict=True)))
-    del model.graph.input[len(claim) :]
-    return _compact(model.graph, model.opset_import, [*claim, *data, *Trials._fields])
+    return compact(model, stored=list(data))
 
 
 def _gallery(
@@ -83,15 +80,13 @@ def _gallery(
 
 
 def _trials(pipeline: Pipeline, gallery: Gallery, claim: Mapping[str, Traced]) -> Trials:
-    """The frames hold each UBM's feature, side by side."""
-    ubms = list(needs_of([pipeline]))
-    edges = [0, *accumulate(ubm.feature.dimensions for ubm in ubms)]
+    """The frames hold each feature, side by side."""
+    features = features_of(pipeline)
+    edges = [0, *accumulate(feature.dimensions for feature in features)]
     # This fails for frames of another width, which slicing alone would let through.
     frames = apply(op.reshape, claim["frames"], (0, edges[-1]))
-    evidence = {
-        ubm: traced_evidence(ubm, frames[:, start:end])
-        for ubm, (start, end) in zip(ubms, pairwise(edges), strict=True)
-    }
+    own = {f: frames[:, a:b] for f, (a, b) in zip(features, pairwise(edges), strict=True)}
+    evidence = {each: traced_evidence(each, own[each.feature]) for each in needs_of([pipeline])}
     seconds = frame_count(claim["frames"]) / FRAMES_PER_SECOND
     result = pipeline.score(gallery, Observation(seconds, claim["signal_to_noise"][None], evidence))
     scores, thresholds = result.log_ratio(result.deviations), result.log_ratio(claim["bar"])
@@ -109,39 +104,3 @@ def _switch(chosen: Traced, results: Sequence[Sequence[Traced]]) -> Sequence[Tra
         else_branch=lambda: [each.unwrap_spox() for each in _switch(chosen - half, results[half:])],
     )
     return [ndx.asarray(each) for each in picked]
-
-
-def _compact(graph: onnx.GraphProto, opsets: Any, public: Sequence[str]) -> onnx.ModelProto:
-    """Shorten the generated names, and keep to the fields that a device reads."""
-    names = {name: name for name in ("", *public)}
-
-    def short(name: str) -> str:
-        return names.setdefault(name, f"{len(names):x}")
-
-    for inner in _graphs(graph):
-        inner.name = "claim"
-        inner.ClearField("value_info")
-        for value in (*inner.input, *inner.output):
-            value.name = short(value.name)
-        for node in inner.node:
-            node.input[:], node.output[:] = [*map(short, node.input)], [*map(short, node.output)]
-            node.ClearField("name")
-            if not node.domain:
-                node.ClearField("domain")
-            for attribute in node.attribute:
-                if attribute.HasField("t"):
-                    attribute.t.CopyFrom(
-                        numpy_helper.from_array(numpy_helper.to_array(attribute.t))
-                    )
-                # ndonnx leaves the result of an unstable sort unsorted.
-                if (node.op_type, attribute.name) == ("TopK", "sorted"):
-                    attribute.i = 1
-    return onnx.ModelProto(ir_version=IR_VERSION, graph=graph, opset_import=opsets)
-
-
-def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    yield graph
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _graphs(attribute.g)

@@ -10,22 +10,26 @@ from typing import Any
 
 import ndonnx as ndx
 import numpy as np
-import spox.opset.ai.onnx.v21 as op
+from spox.opset.ai.onnx import v21
 
 from edge_runtime.archive import stored_bits, unpack_nibbles
 from edge_runtime.arrays import TINY, Array
 from edge_runtime.matrix import Matrix
+from edge_runtime.network import Network
 from edge_runtime.parts import children, rebuilt, walk
 from edge_runtime.pipeline import Pipeline
 from edge_runtime.scorers.gmm import GmmScorer
 from edge_runtime.scorers.ivector import Factors
-from edge_runtime.ubm import MIN_POSTERIOR, Evidence, Ubm
+from edge_runtime.ubm import MIN_POSTERIOR, Encoder, Evidence, Ubm
 
 # An ndonnx array, which stands wherever the runtime expects NumPy's.
 Traced = Any
+# The operators of the version that ndonnx writes.
+op: Any = v21
 
 # Frames are taken in blocks, so that work arrays do not grow with the claim.
 STATISTICS_FRAMES = 512
+NETWORK_SPANS = 128
 GMM_FRAMES = 16
 # A vector is split into this many integer digits of 7 bits. With 8, AVX2's sums would saturate.
 DIGITS, TOP = 3, 63
@@ -104,8 +108,7 @@ class TracedGmmScorer(GmmScorer):
 
     def compare(self, voiceprints: Matrix, probes: Traced) -> Traced:
         centres, whitening = _gaussians(self.ubm)
-        shifts: Traced = ndx.reshape(voiceprints.dense, (-1, *centres.shape))  # type: ignore[arg-type]
-        shifts = ndx.permute_dims(shifts, (1, 2, 0))
+        shifts = ndx.permute_dims(_shaped(voiceprints.dense, (-1, *centres.shape)), (1, 2, 0))
         penalties = 0.5 * ndx.sum(shifts * shifts, axis=1)
 
         def log_ratios(frames: Traced) -> Traced:
@@ -119,10 +122,31 @@ class TracedGmmScorer(GmmScorer):
         # A start that depends on the speakers keeps their preparation out of the loop.
         total = _added_up(log_ratios, probes, GMM_FRAMES, 0 * penalties[:1, :])
         speakers = voiceprints.shape[0] or -1
-        return ndx.reshape(total, (1, speakers)) / frame_count(probes)
+        return _shaped(total, (1, speakers)) / frame_count(probes)
 
 
-def traced_evidence(ubm: Ubm, frames: Traced) -> Evidence:
+def traced_evidence(encoder: Encoder, frames: Traced) -> Evidence:
+    if isinstance(encoder, Network):
+        return _network_evidence(encoder, frames)
+    assert isinstance(encoder, Ubm)
+    return _ubm_evidence(encoder, frames)
+
+
+def _network_evidence(network: Network, frames: Traced) -> Evidence:
+    def moments(rows: Traced) -> Traced:
+        for layer in network.layers:
+            rows = ndx.reshape(rows, (-1, layer.matrix.shape[1]))
+            rows = apply(op.relu, apply(op.gemm, rows, layer.matrix.dense, layer.offset, transB=1))
+        return ndx.concat([ndx.sum(rows, axis=0), apply(op.reduce_sum_square, rows, [0])[0, :]])
+
+    count = apply(op.div, frames.dynamic_shape[:1], network.span)
+    whole = _rows(frames, [0], count * network.span)
+    sums = _added_up(moments, whole, NETWORK_SPANS * network.span, _zeros(network.shape[1:]))
+    counts: Traced = ndx.reshape(ndx.astype(count, ndx.float32), (1, 1))
+    return Evidence(counts, _shaped(sums, (1, *network.shape)))
+
+
+def _ubm_evidence(ubm: Ubm, frames: Traced) -> Evidence:
     """`Ubm.evidence`, with the C kernel's pruning of small posteriors."""
     centres, whitening = _gaussians(ubm)
 
@@ -134,8 +158,7 @@ def traced_evidence(ubm: Ubm, frames: Traced) -> Evidence:
         return apply(op.gemm, kept, powers / ndx.sum(kept, axis=1, keepdims=True), transA=1)
 
     shape = (centres.shape[0], 1 + centres.shape[1])
-    start = apply(op.constant_of_shape, shape, value=np.zeros(1, np.float32))
-    table = ndx.reshape(_added_up(statistics, frames, STATISTICS_FRAMES, start), shape)
+    table = _shaped(_added_up(statistics, frames, STATISTICS_FRAMES, _zeros(shape)), shape)
     sums = (table[:, 1:] - table[:, :1] * centres) * whitening
     return Evidence(table[:, :1].T, sums[None, ...], [frames])
 
@@ -181,13 +204,26 @@ def _gaussians(ubm: Ubm) -> tuple[Traced, Traced]:
     return ubm.means.dense.T, ndx.exp(-log_deviations.T)
 
 
+def _shaped(array: Traced, shape: tuple[int, ...]) -> Traced:
+    """Also tells the tracer a shape that it lost in a loop or a slice."""
+    return ndx.reshape(array, shape)
+
+
+def _zeros(shape: tuple[int, ...]) -> Traced:
+    """Unlike ndonnx's zeros, these take no room in the file."""
+    return apply(op.constant_of_shape, shape, value=np.zeros(1, np.float32))
+
+
+def _rows(frames: Traced, start: Traced, end: Traced) -> Traced:
+    return _shaped(apply(op.slice, frames, start, end, [0]), (-1, frames.shape[1]))
+
+
 def _added_up(term: Callable[[Traced], Traced], frames: Traced, size: int, start: Traced) -> Traced:
     """`start` plus the `term` of each block of `size` frames."""
 
     def body(index: Any, going: Any, total: Any) -> list[Any]:
         first = ndx.reshape(ndx.asarray(index), (1,)) * size
-        block = apply(op.slice, frames, first, first + size, [0])
-        block = ndx.reshape(block, (-1, frames.shape[1]))
+        block = _rows(frames, first, first + size)
         return [going, (ndx.asarray(total) + term(block)).unwrap_spox()]
 
     blocks = apply(op.div, frames.dynamic_shape[0] + (size - 1), size)
