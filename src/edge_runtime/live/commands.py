@@ -78,7 +78,8 @@ def gate(verifier: Verifier, options: Namespace) -> int:
         warn(f"warning: every request will fail for now: {error}")
 
     def publish(verdict: Verdict) -> None:
-        warn(sentence(verdict))
+        overruled = verdict.decision == "reject" and verdict.reason
+        warn(f"reject: {verdict.reason}" if overruled else sentence(verdict))
         show(options, asdict(verdict))
         if webhook:
             webhook.send(asdict(verdict))

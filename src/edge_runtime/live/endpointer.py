@@ -9,13 +9,16 @@ from edge_runtime.detector import STEP
 from edge_runtime.errors import AudioError
 from edge_runtime.observation import Listener
 from edge_runtime.passage import FRAMES_PER_SECOND
+from edge_runtime.quality import DECIBELS
 from firmware_bindings import frontend
 
 # In frames.
-PAUSE = 44  # ends an utterance; the longest that leaves a verdict within 600 ms of the last word
-MARGIN = 24  # of audio kept on each side of the speech
+PAUSE = 48  # ends an utterance, and leaves a verdict within 600 ms of the last word
+MARGIN = 28  # of audio kept on each side of the speech
 LONGEST = 30 * FRAMES_PER_SECOND
 SOONEST_LOOK = 2 * STEP
+
+FAINT_DECIBELS = 25.0  # this far under the recent speech, an echo or a breath is part of the pause
 
 
 class Utterance(NamedTuple):
@@ -102,7 +105,10 @@ class Endpointer:
         detector, rate = self._listener.detector, self._listener.sample_rate
         first = max(self._settled - detector.reach[0], 0) // STEP * STEP
         samples = read_audio(self._cut(first, now), rate, self._rate)
-        speech = detector.speech(frontend.levels(samples, rate)).nonzero()[0] + first
+        levels = frontend.levels(samples, rate)
+        speech = detector.speech(levels).nonzero()[0]
+        energy = levels[speech, frontend.ENERGY]
+        speech = first + speech[energy > energy.max(initial=-np.inf) - FAINT_DECIBELS / DECIBELS]
         return speech[speech >= self._settled]
 
     def _settle(self, speech: np.ndarray, settled: int) -> list[Utterance]:

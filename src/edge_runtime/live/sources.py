@@ -51,7 +51,7 @@ def _wav_layout(file: io.BufferedReader) -> tuple[int, Pcm]:
             return header.getframerate(), Pcm(header.getsampwidth(), header.getnchannels())
     except (wave.Error, EOFError) as error:
         raise AudioError(
-            f"cannot stream this kind of WAV ({error or 'it ends in its header'}); "
+            f"cannot stream this kind of WAV ({str(error) or 'it ends in its header'}); "
             "give 16-bit samples"
         ) from error
 
