@@ -1,9 +1,13 @@
 """Finds speech in the front end's levels, with a small dilated convolutional network."""
 
+import math
 from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
+
+from edge_runtime.quality import SILENT_ENERGY
+from firmware_bindings.frontend import ENERGY
 
 Floats = NDArray[np.float32]
 
@@ -14,6 +18,7 @@ SPAN = 2 * sum(DILATIONS)  # steps that the layers consume
 AHEAD = 4  # of those, the steps that follow a decision
 PEAK_STEPS = 8  # levels are taken relative to the peak of this many steps, up to their own
 VOICED_SHARE = 8  # a voice must be heard in about one of this many steps of speech
+LENGTH_PENALTY = 0.6  # log odds, for each e-fold of an utterance's length
 DEPTH = 11.5  # how far under that peak the network sees: 50 dB
 SILENCE = -35.0  # band levels under this, 11 dB below 16-bit rounding noise, are digital silence
 # Sums a step's differences between neighbouring bands in each quarter of the spectrum.
@@ -58,7 +63,7 @@ def _texture(heights: Floats) -> Floats:
     for row, lag in ((1, BANDS), (2, STEP * BANDS)):
         np.subtract(slopes[lag:], slopes[:-lag], out=changes[row, lag:])
     sums = QUARTERS @ np.abs(changes, out=changes).reshape(3, len(heights), -1).mT
-    texture: Floats = np.log(sums.reshape(-1, len(heights)) + 1).T
+    texture: Floats = np.log1p(sums).reshape(-1, len(heights)).T
     return texture
 
 
@@ -67,6 +72,11 @@ def taps(hidden: Floats, dilation: int) -> Floats:
     return np.concatenate(
         (hidden[:, : -2 * dilation], hidden[:, dilation:-dilation], hidden[:, 2 * dilation :])
     )
+
+
+def _audible(levels: Floats) -> NDArray[np.bool_]:
+    """False in digital silence, which a segment's hangover must not run into."""
+    return levels[:, ENERGY] > SILENT_ENERGY
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +92,7 @@ class Detector:
     floors: Floats  # (1 + len(DILATIONS), W, 1); max(x, floor) is bias and rectifier in one call
     outputs: Floats  # (2, W)
     keep_above: float  # the first output, in a speech segment
-    voice_above: float  # the mean of an utterance's best second outputs, if it holds a voice
+    voice_above: float  # the mean of the best second outputs, in one second with a voice
 
     def __post_init__(self) -> None:
         width = np.size(self.outputs) // 2
@@ -93,8 +103,9 @@ class Detector:
             "outputs": (2, width),
         }
         for field in fields(self):
-            value, shape = getattr(self, field.name), shapes.get(field.name, ())
-            if np.shape(value) != shape or (shape and value.dtype != np.float32):
+            value, shape = np.asarray(getattr(self, field.name)), shapes.get(field.name, ())
+            is_typed = value.dtype == np.float32 if shape else value.dtype.kind in "fi"
+            if value.shape != shape or not is_typed:
                 raise ValueError(f"the detector's {field.name} must be float32 of shape {shape}")
             if not np.isfinite(value).all():
                 raise ValueError(f"the detector's {field.name} must be finite")
@@ -110,17 +121,18 @@ class Detector:
     def speech(self, levels: Floats) -> NDArray[np.bool_]:
         """Which frames of (T, LEVELS) belong to a speech segment, each judged within `reach`."""
         keep, _ = self.odds(levels)
-        return (keep > self.keep_above).repeat(STEP)[: len(levels)]
+        return (keep > self.keep_above).repeat(STEP)[: len(levels)] & _audible(levels)
 
     def select(self, levels: Floats) -> NDArray[np.bool_]:
         """The frames of `speech` for a whole utterance, or none if no voice is heard in it."""
         keep, voice = self.odds(levels)
-        kept = keep > self.keep_above
-        # Asking for a share denies a long noise the many chances that it would have otherwise.
+        kept, audible = keep > self.keep_above, _audible(levels)
         best = np.sort(voice)[-2 - np.count_nonzero(kept) // VOICED_SHARE :]
-        if best.sum() <= self.voice_above * len(best):
+        # A long noise has many chances to sound like a voice, so the bar rises for a minute.
+        seconds = min(max(np.count_nonzero(audible) / 100, 1), 60)
+        if best.sum() <= (self.voice_above + LENGTH_PENALTY * math.log(seconds)) * len(best):
             return np.zeros(len(levels), np.bool_)
-        return kept.repeat(STEP)[: len(levels)]
+        return kept.repeat(STEP)[: len(levels)] & audible
 
     def odds(self, levels: Floats) -> tuple[Floats, Floats]:
         """Both outputs for each step of (T, LEVELS)."""

@@ -6,6 +6,7 @@ scene far cheaper than mixing waveforms would.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 from numpy.random import Generator
@@ -26,6 +27,7 @@ from edge_runtime.detector import (
     describe,
     taps,
 )
+from edge_runtime.errors import EdgeVerifyError
 from edge_runtime.quality import DECIBELS
 from firmware_bindings.frontend import levels
 from trainer import nonspeech
@@ -37,10 +39,11 @@ Flags = NDArray[np.bool_]
 WIDTH = 24
 FRAMES = 200  # in a scene
 SCENES = 32  # in an update; the first half hold speech
-EXAMPLES = 6000  # of speech, and of other sounds
+EXAMPLES = 5000  # of speech; there are twice as many of other sounds
+ROOM_SHARE = 0.6  # the same for both, or reverberation would pass for a sign of speech
 MOST_NOISES = 50  # recordings held in memory
-UPDATES = 12000
-ROUNDS = 4  # after each, the sounds most like a voice are drawn more often
+UPDATES = 11000
+ROUNDS = 6  # after each, the sounds most like a voice are drawn more often
 LEARNING_RATE = 0.006
 MATRIX_RATE = 0.036
 WEIGHT_DECAY = 0.0006
@@ -67,9 +70,12 @@ def fit_detector(
 
     `effort` scales the examples and updates, and so the time.
     """
+    speech = [clip for clip in speech if len(clip) >= augmenter.sample_rate // 4 and clip.any()]
+    if not speech:
+        raise EdgeVerifyError("no clip has a quarter of a second of sound: check the corpus")
     rng = np.random.default_rng(seed)
-    examples = make_examples(rng, speech, augmenter, round(EXAMPLES * effort))
-    return train(rng, examples, round(UPDATES * effort))
+    examples = make_examples(rng, speech, augmenter, ceil(EXAMPLES * effort))
+    return train(rng, examples, ceil(UPDATES * effort))
 
 
 def label_speech(clean: Floats) -> tuple[Flags, Flags]:
@@ -94,32 +100,38 @@ def make_examples(
     time = np.arange((FRAMES + 3) * rate // 100) / rate
     drawn = rng.permutation(len(augmenter.noises))[:MOST_NOISES]
     noises = [read_audio(augmenter.noises[index], rate) for index in drawn]
+    peaks = [np.abs(clip).max() for clip in speech]
     labels = [np.stack(label_speech(levels(clip, rate))) for clip in speech]
 
     def at_speed(wave: Floats, speed: float) -> Floats:
         part = change_speed(wave[: int(len(time) * speed)], speed)[: len(time)]
         return np.pad(part, (0, len(time) - len(part)))
 
-    def heard(wave: Wave, room_share: float) -> Floats:
+    def heard(wave: Wave) -> Floats:
         samples = (wave / (np.abs(wave).max() + 1e-20)).astype(np.float32)
         if rng.random() < 0.1:
             samples = np.clip(samples * rng.uniform(1, 8), -1, 1)
-        if rng.random() < room_share:
+        if rng.random() < ROOM_SHARE:
             samples = augmenter.apply(samples, ["room"], rng)
         power: Floats = np.exp(levels(samples, rate)[:FRAMES, 1 : 1 + BANDS])
         return power / np.float32(ndimage.uniform_filter1d(power.sum(axis=1), 15).max())
 
-    def sound() -> Floats:
-        if not noises or rng.random() < 0.7:
-            wave = nonspeech.KINDS[rng.integers(len(nonspeech.KINDS))](rng, time)
-            return heard(np.roll(wave, rng.integers(len(time))), room_share=0.3)
-        noise = noises[rng.integers(len(noises))]
-        start = rng.integers(len(noise))
-        looped = noise.take(np.arange(start, start + 2 * len(time)), mode="wrap")
-        wave = at_speed(looped, log_uniform(rng, 0.3, 2))
-        return heard(
-            nonspeech.gated(rng, time, wave) if rng.random() < 0.4 else wave, room_share=0.3
+    def looped(wave: Floats, length: int) -> Floats:
+        start = rng.integers(len(wave))
+        return np.resize(
+            np.concatenate([wave[start : start + length], wave[: min(start, length)]]), length
         )
+
+    def sound() -> Floats:
+        if rng.random() < 0.1:  # the murmur of a crowd is nobody's voice
+            talkers = rng.integers(len(speech), size=rng.integers(8, 30))
+            return heard(np.sum([looped(speech[i], len(time)) / peaks[i] for i in talkers], axis=0))
+        if not noises or rng.random() < 0.78:
+            wave = nonspeech.KINDS[rng.integers(len(nonspeech.KINDS))](rng, time)
+            return heard(np.roll(wave, rng.integers(len(time))))
+        noise = looped(noises[rng.integers(len(noises))], 2 * len(time))
+        wave = at_speed(noise, log_uniform(rng, 0.3, 2))
+        return heard(nonspeech.gated(rng, time, wave) if rng.random() < 0.4 else wave)
 
     powers = np.empty((count, FRAMES, BANDS), np.float32)
     marks = np.empty((2, count, FRAMES), np.bool_)
@@ -127,10 +139,10 @@ def make_examples(
         clip, label = speech[index % len(speech)], labels[index % len(speech)]
         speed = log_uniform(rng, 0.8, 1.3)
         start = rng.integers(max(label.shape[1] - FRAMES // 2, 1))
-        powers[index] = heard(at_speed(clip[start * rate // 100 :], speed), room_share=0.6)
+        powers[index] = heard(at_speed(clip[start * rate // 100 :], speed))
         frames = start + (np.arange(FRAMES) * speed).astype(int)
         marks[:, index] = np.pad(label, ((0, 0), (0, 1))).take(frames, axis=1, mode="clip")
-    return Examples(np.stack([sound() for _ in range(count)]), powers, *marks)
+    return Examples(np.stack([sound() for _ in range(2 * count)]), powers, *marks)
 
 
 def mix_scenes(rng: Generator, examples: Examples) -> tuple[Floats, Floats, Floats]:
@@ -143,44 +155,48 @@ def mix_scenes(rng: Generator, examples: Examples) -> tuple[Floats, Floats, Floa
     half = SCENES // 2
     chosen = rng.integers(len(examples.speech), size=half)
     power = draw(examples.sounds, SCENES, -70, 0)
-    power[:half] += examples.speech[chosen] + draw(examples.sounds, half, -40, -3) * (
-        rng.random((half, 1, 1)) < 0.6
-    )
+    noisy = rng.random((half, 1, 1)) < 0.6
+    power[:half] += examples.speech[chosen] + draw(examples.sounds, half, -40, -3) * noisy
     power[half:] += draw(examples.sounds, half, -10, 0)
     hiss = rng.standard_normal((FRAMES, BANDS), np.float32) * 0.5
     power += np.exp(hiss + rng.uniform(-20, -8, (SCENES, 1, 1)).astype(np.float32))
 
+    bands = np.log(power) + random_channels(rng)[:, None]
+
+    # Most scenes start and stop abruptly in digital silence, as files do.
+    frame = np.arange(FRAMES)
+    lengths = rng.integers(30, 2 * FRAMES, (SCENES, 1))
+    starts = (FRAMES - lengths) // 8 + 25 * rng.integers(2, size=(SCENES, 1))
+    on = (starts <= frame) & (frame < lengths)
+    on[0] &= examples.segments[chosen[0]]  # a noise gate, or speech cut with no margin
+    on[-1] &= examples.segments[chosen[0]]
+    bands[~on] = -np.inf
+
+    marks = np.zeros((2, SCENES, FRAMES), np.bool_)
+    marks[:, :half] = examples.segments[chosen], examples.vowels[chosen]
+    rows = describe(bands.reshape(-1, BANDS), SPAN - AHEAD, AHEAD)
+    return rows, *step_targets(marks & on)
+
+
+def random_channels(rng: Generator) -> Floats:
+    """Log gains (SCENES, BANDS): any loudness, a microphone's colour, at times a telephone's."""
     band = np.arange(BANDS)
     ripples = np.cos(np.outer(np.arange(1, 7), band + 0.5) * np.pi / BANDS)
     colour = rng.normal(0, [1.2, 0.7, 0.5, 0.4, 0.3, 0.3], (SCENES, 6)) @ ripples
     telephone = rng.uniform(0, 2.5, (SCENES, 1)) * (rng.random((SCENES, 1)) < 0.25)
     colour -= telephone * (np.maximum(3.5 - band, 0) + np.maximum(band - 18, 0))
-    bands = np.log(power) + (colour - rng.uniform(8, 25, (SCENES, 1)))[:, None].astype(np.float32)
+    return np.asarray(colour - rng.uniform(8, 25, (SCENES, 1)), np.float32)
 
-    # Most scenes start and stop abruptly in digital silence, as files do.
-    frame = np.arange(FRAMES)
-    lengths = rng.integers(30, 2 * FRAMES, (SCENES, 1))
-    on = (frame < lengths) & (
-        frame >= (FRAMES - lengths) // 8 + 25 * rng.integers(2, size=(SCENES, 1))
-    )
-    on[0] &= examples.segments[chosen[0]]  # a noise gate, or speech cut with no margin
-    on[-1] &= examples.segments[chosen[0]]
-    bands[~on] = -np.inf
 
-    segments, vowels = np.zeros((2, SCENES, FRAMES), np.bool_)
-    segments[:half], vowels[:half] = examples.segments[chosen], examples.vowels[chosen]
-    targets = (
-        (np.stack([segments, vowels]) & on).reshape(2, -1, STEP).mean(axis=2, dtype=np.float32)
-    )
-    weights = np.ones_like(targets)
+def step_targets(marks: Flags) -> tuple[Floats, Floats]:
+    """Both outputs' targets and weights (2, N), for segments and vowels (2, SCENES, FRAMES)."""
+    targets = marks.reshape(2, -1, STEP).mean(axis=2, dtype=np.float32)
     # Beside speech the second output is free: only vowels and speechless scenes bind it.
-    weights[1] = targets[1]
-    weights[0, targets.shape[1] // 2 :] = SPEECHLESS_WEIGHT
-    weights[1, targets.shape[1] // 2 :] = 1
-    targets[1] = targets[1] > 0
+    weights = np.stack([np.ones_like(targets[0]), targets[1]])
+    weights[:, targets.shape[1] // 2 :] = [[SPEECHLESS_WEIGHT], [1]]
     lag = SPAN // 2 - AHEAD
-    targets[1], weights[1] = np.roll(targets[1], lag), np.roll(weights[1], lag)
-    return describe(bands.reshape(-1, BANDS), SPAN - AHEAD, AHEAD), targets, weights
+    targets[1], weights[1] = np.roll(targets[1] > 0, lag), np.roll(weights[1], lag)
+    return targets, weights
 
 
 def errors(odds: Floats, targets: Floats, weights: Floats) -> Floats:
@@ -223,13 +239,13 @@ def orthogonalised(matrices: Floats) -> Floats:
 
 
 def stress_hardest(detector: Detector, examples: Examples) -> Examples:
-    """The examples, with the eighth of the sounds that is most like a voice four times over."""
+    """The examples, with the twentieth of the sounds that is most like a voice ten times over."""
     odds = []
     for sound in examples.sounds:
         rows = describe(np.log(sound + 1e-7) - 12, SPAN // 2, SPAN // 2)
         odds.append((detector.outputs[1] @ detector.activations(rows)[-1]).max())
-    hardest = examples.sounds[np.argsort(odds)[-len(odds) // 8 :]]
-    return replace(examples, sounds=np.concatenate([examples.sounds, *[hardest] * 3]))
+    hardest = examples.sounds[np.argsort(odds)[-len(odds) // 20 :]]
+    return replace(examples, sounds=np.concatenate([examples.sounds, *[hardest] * 9]))
 
 
 def train(rng: Generator, examples: Examples, updates: int) -> Detector:
@@ -265,7 +281,8 @@ def train(rng: Generator, examples: Examples, updates: int) -> Detector:
         for part, slope, mean, square in zip(parameters, slopes, means, squares, strict=True):
             mean += 0.1 * (slope - mean)
             if part is entry or part is layers:
-                move = MATRIX_RATE * orthogonalised(mean + 0.1 * (slope - mean))
+                ahead = np.asarray(mean + 0.1 * (slope - mean), np.float32)
+                move = MATRIX_RATE * orthogonalised(ahead)
                 part -= pace * ((move @ whiten if part is entry else move) + WEIGHT_DECAY * part)
             else:
                 square += 0.01 * (slope**2 - square)

@@ -43,7 +43,7 @@ def envelope(rng: Generator, age: Wave, period: float) -> Wave:
         case _:
             phase = np.minimum(age / length, 1) ** rng.uniform(0.4, 1.5)
             shape = 4 * phase * (1 - phase)
-    return shape
+    return np.asarray(shape)
 
 
 def gated(rng: Generator, time: Wave, sound: Wave, shortest: float = 0.1) -> Wave:
@@ -51,15 +51,17 @@ def gated(rng: Generator, time: Wave, sound: Wave, shortest: float = 0.1) -> Wav
     period = log_uniform(rng, shortest, 2.5)
     if rng.random() < 0.25:
         swing = np.cos(np.pi * time / period**0.7) ** 2
-        return sound * (swing ** rng.choice([0.5, 1, 2]) + rng.choice([0, rng.random()]))
+        return np.asarray(
+            sound * (swing ** rng.choice([0.5, 1, 2]) + rng.choice([0, rng.random()]))
+        )
     number, age = events(rng, time, period)
     gains = np.exp(rng.uniform(0, 0.8) * rng.normal(size=number[-1] + 1))
-    return sound * envelope(rng, age, period) * gains[number]
+    return np.asarray(sound * envelope(rng, age, period) * gains[number])
 
 
 def oscillator(rng: Generator, time: Wave, hertz: Wave) -> Wave:
     """A tone of that pitch at each sample: pure, square, saw-toothed or of a random timbre."""
-    top = 0.5 / time[1] / hertz.max()
+    top = rng.choice([0.5, 0.5, 3]) / time[1] / hertz.max()  # cheap synthesisers alias
     order = np.arange(1, int(np.clip(top, 1, rng.choice([1, 5, 20, 200, 200]))) + 1)
     weights = order ** -rng.uniform(0, 2.5) * np.exp(
         rng.choice([0, 1]) * rng.normal(size=len(order))
@@ -69,7 +71,7 @@ def oscillator(rng: Generator, time: Wave, hertz: Wave) -> Wave:
     phases = np.exp(1j * rng.choice([0, 6.3]) * rng.random(len(order)))
     cycle = np.fft.irfft(np.append(0, weights * phases), 4096)
     tone: Wave = cycle[np.cumsum(hertz * (time[1] * 4096)).astype(np.intp) & 4095]
-    return tone / cycle.std()
+    return np.asarray(tone / cycle.std())
 
 
 def resonant(rng: Generator, time: Wave, sound: Wave, sharpest: float) -> Wave:
@@ -143,10 +145,13 @@ def chirps(rng: Generator, time: Wave) -> Wave:
     period = log_uniform(rng, 0.08, 3)
     number, age = events(rng, time, period)
     ends = rng.normal(0, rng.choice([0.05, 0.3]), (2, number[-1] + 1))
-    ends += np.log([[log_uniform(rng, 100, 3500)], [log_uniform(rng, 500, 3500)]])
-    start, stop = rng.permutation(ends)
-    pitch = np.exp(start[number] + (stop - start)[number] * np.minimum(age / period, 1))
-    return oscillator(rng, time, pitch) * envelope(rng, age, period)
+    ends += np.log([[log_uniform(rng, 60, 3500)], [log_uniform(rng, 500, 7000)]])
+    start, stop = rng.permutation(ends)[:, number]
+    done = np.minimum(age / period, 1)
+    linear = np.exp(start) * (1 - done) + np.exp(stop) * done
+    pitch = linear if rng.random() < 0.5 else np.exp(start + (stop - start) * done)
+    sound = oscillator(rng, time, pitch)
+    return sound * envelope(rng, age, period) if rng.random() < 0.6 else sound
 
 
 def melody(rng: Generator, time: Wave) -> Wave:
@@ -168,7 +173,9 @@ def clicks(rng: Generator, time: Wave) -> Wave:
     """Ticks, typing and crackle."""
     number, age = events(rng, time, log_uniform(rng, 0.02, 1.5))
     gains = np.exp(rng.random() * rng.normal(size=number[-1] + 1))[number]
-    return hiss(rng, time) * gains * np.exp(-np.minimum(age / log_uniform(rng, 1e-4, 0.03), 30))
+    return np.asarray(
+        hiss(rng, time) * gains * np.exp(-np.minimum(age / log_uniform(rng, 1e-4, 0.03), 30))
+    )
 
 
 def knocks(rng: Generator, time: Wave) -> Wave:
@@ -179,5 +186,5 @@ def knocks(rng: Generator, time: Wave) -> Wave:
 
 
 KINDS: tuple[Callable[[Generator, Wave], Wave], ...] = (
-    hiss, bursts, breaths, hum, buzz, beeps, dialling, siren, chirps, melody, clicks, knocks,
+    hiss, bursts, breaths, hum, buzz, buzz, beeps, dialling, siren, chirps, melody, clicks, knocks,
 )  # fmt: skip
