@@ -49,11 +49,11 @@ def load_bundle(path: Path) -> Bundle:
 
 
 def is_onnx(path: Path) -> bool:
-    """Whether this is an ONNX file of ours, whatever its name."""
+    """Whether this starts as any ONNX file does, whatever its name."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return file.read(len(ONNX_START)) == ONNX_START
+        return file.read(1) == ONNX_START[:1]
 
 
 def save(path: Path, root: Model | Bundle) -> None:
@@ -114,7 +114,9 @@ def _read_onnx(path: Path) -> object:
 
     if path.stat().st_size > MAX_BUNDLE_BYTES:
         raise archive.OversizedFileError
-    return import_extra("edge_runtime.onnx_roster", "onnx").open_onnx(path.read_bytes())
+    if not (contents := path.read_bytes()).startswith(ONNX_START):
+        raise archive.ForeignFileError
+    return import_extra("edge_runtime.onnx_roster", "onnx").open_onnx(contents)
 
 
 def _rehearse(bundle: Bundle) -> None:
@@ -127,7 +129,7 @@ def _rehearse(bundle: Bundle) -> None:
 
 def _rehearsal_score(pipeline: Pipeline) -> float:
     evidence = {
-        ubm: ubm.evidence(ubm.centres[:2] + 0.5, keep_frames)
+        ubm: ubm.evidence(np.eye(64, ubm.feature.dimensions, dtype=np.float32), keep_frames)
         for ubm, keep_frames in needs_of([pipeline]).items()
     }
     one = np.ones(1, np.float32)

@@ -7,6 +7,7 @@ from typing import Any
 
 import ndonnx as ndx
 import onnx
+from spox._future import ValuePropBackend, value_prop_backend
 
 from edge_runtime import archive
 from edge_runtime.bundle import Bundle
@@ -29,7 +30,10 @@ from export.onnx_parts import (
 
 
 def onnx_bytes(bundle: Bundle) -> bytes:
-    return with_bundle(_graph(replace(bundle, rosters=())).SerializeToString(), bundle)
+    # By default, the tracer starts an onnxruntime session and its threads for every constant.
+    with value_prop_backend(ValuePropBackend.REFERENCE):
+        model = _graph(replace(bundle, rosters=()))
+    return with_bundle(model.SerializeToString(), bundle)
 
 
 def _graph(bundle: Bundle) -> onnx.ModelProto:

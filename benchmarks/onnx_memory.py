@@ -1,0 +1,60 @@
+"""An ONNX bundle beside the same bundle in NPZ: size, time, and memory over 10,000 claims.
+
+python benchmarks/onnx_memory.py [BUNDLE]     (default: the packaged model; Linux only)
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from measuring import EDGE_EXPORT, EDGE_VERIFY, best_times, table, usage
+
+# isort: split
+import numpy as np
+
+from edge_runtime import Verifier, storage
+from edge_runtime.audio import read_audio
+
+RATE = 16000
+MARKS = (100, 1_000, 5_000, 10_000)
+VOICE = Path(__file__).parent.parent / "examples" / "voices" / "john"
+
+
+def resident_mib() -> float:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
+
+
+def main(folder: Path) -> None:
+    paths = npz, onnx = folder / "bundle.npz", folder / "bundle.onnx"
+    shutil.copyfile(sys.argv[1] if sys.argv[1:] else storage.PACKAGED_BUNDLE, npz)
+    Verifier(npz).enroll("john", *sorted(VOICE.glob("enroll-*")), replace=True)
+    usage(EDGE_EXPORT, npz, "--output", onnx)
+    speech = np.concatenate([read_audio(path, RATE) for path in sorted(VOICE.iterdir())])
+    claims = [partial(Verifier(path).verify, "john", sample_rate=RATE) for path in paths]
+
+    rows = []
+    warm = best_times([partial(claim, speech[: 3 * RATE]) for claim in claims])
+    for path, milliseconds in zip(paths, warm, strict=True):
+        command = EDGE_VERIFY, "--bundle", path, "--claim", "john", VOICE / "claim-1.flac"
+        cold = min(usage(*command, statuses=(0, 1)) for _ in range(5))
+        rows.append(
+            [path.suffix, f"{path.stat().st_size:,}", milliseconds, cold.seconds, cold.peak_mib]
+        )
+    table("Cost", ["format", "bytes", "warm 3 s claim, ms", "cold claim, s", "peak MiB"], rows)
+
+    lengths = np.random.default_rng(0).integers(RATE, 20 * RATE, MARKS[-1])
+    memory, gap = [], 0.0
+    for count, length in enumerate(lengths, 1):
+        plain, traced = (claim(speech[:length]).score for claim in claims)
+        gap = max(gap, abs(plain - traced))
+        if count in MARKS:
+            memory.append([f"{count:,}", resident_mib(), gap])
+    table("Claims of 1 to 20 s", ["claims", "resident MiB", "largest gap from NPZ"], memory)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        main(Path(name))
