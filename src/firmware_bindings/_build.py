@@ -24,5 +24,11 @@ builder.set_source(
     depends=sorted(map(str, SOURCES.glob("*.h"))),
     include_dirs=[str(SOURCES)],
     libraries=["m"],
-    extra_compile_args=["-O2", "-g0", "-ffp-contract=fast", "-fvisibility=hidden"],
+    extra_compile_args=[
+        "-O2",
+        "-g0",
+        "-fno-fast-math",
+        "-ffp-contract=fast",
+        "-fvisibility=hidden",
+    ],
 )

@@ -1,4 +1,4 @@
-"""The inner loops of scoring: mixture statistics, and products with int8 matrices."""
+"""The inner loops of scoring: mixture statistics, network layers, and products with int8 matrices."""
 
 import math
 from typing import Any
@@ -74,6 +74,47 @@ class Mixture:
         if not math.isfinite(log_likelihood):
             raise ValueError("frames must be finite, and small enough to square")
         return counts, first, second, log_likelihood
+
+
+class Layer:
+    """A rectified linear layer with weights (M, K) and bias (M,), packed for C in 16 bits."""
+
+    def __init__(self, weights: NDArray[Any], bias: NDArray[Any]) -> None:
+        weights = floats("weights", weights, None, None)
+        self._parameters = weights, floats("bias", bias, len(weights))
+        self._outputs, self._inputs = weights.shape
+        self._memory = memory(size := lib.ev_layer_size(*weights.shape))
+        self._layer = lib.ev_layer_init(
+            self._memory, size, *weights.shape, *map(pointer, self._parameters), _calls.isa
+        )
+        if not self._layer:
+            raise ValueError(
+                f"a layer needs finite weights, and 1 to {lib.EV_MAX_WIDTH} inputs and outputs"
+            )
+        self._scratch_size = lib.ev_layer_scratch_size(self._layer)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Layer, self._parameters
+
+    def rectified(self, rows: NDArray[Any]) -> Floats:
+        """max(rows (N, K) @ weights.T + bias, 0), as (N, M)."""
+        rows = floats("rows", rows, None, self._inputs)
+        result = np.empty((len(rows), self._outputs), np.float32)
+        self._run(rows, result, None)
+        return result
+
+    def moments(self, rows: NDArray[Any]) -> Floats:
+        """The sum and the sum of squares (2, M) of `rectified`, which is never stored."""
+        result = np.zeros((2, self._outputs), np.float32)
+        self._run(floats("rows", rows, None, self._inputs), None, result)
+        return result
+
+    def _run(self, rows: Floats, rectified: Floats | None, moments: Floats | None) -> None:
+        scratch = memory(self._scratch_size)
+        if lib.ev_layer_run(
+            self._layer, pointer(rows), len(rows), pointer(rectified), pointer(moments), scratch
+        ):
+            raise ValueError("rows must be finite, and small enough to square")
 
 
 def matvec(values: NDArray[np.int8], scales: NDArray[Any], vector: NDArray[Any]) -> Floats:

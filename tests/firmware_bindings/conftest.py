@@ -1,9 +1,8 @@
 import pytest
 
-from firmware_bindings import _calls
-from firmware_bindings._native import lib
+from firmware_bindings import _calls, _native
 
-SUPPORTED = [isa for isa in _calls.INSTRUCTION_SETS if lib.ev_isa_supported(isa)]
+SUPPORTED = [isa for isa in _calls.INSTRUCTION_SETS if _native.lib.ev_isa_supported(isa)]
 
 
 @pytest.fixture(scope="module", autouse=True, params=SUPPORTED, ids=_calls.INSTRUCTION_SETS.get)

@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from firmware_bindings.kernels import Mixture, instruction_set, matvec, solve_factors
+from firmware_bindings.kernels import Layer, Mixture, instruction_set, matvec, solve_factors
 
 
 def random_mixture(components, dimension, frames, offset=0):
@@ -104,6 +104,38 @@ def test_a_mixture_can_be_sent_to_another_process():
     assert_array_equal(copy.statistics(frames)[1], mixture.statistics(frames)[1])
 
 
+@given(st.integers(1, 140), st.integers(1, 70), st.integers(0, 200))
+@example(768, 256, 75)
+@example(5, 8191, 3)
+def test_a_layer_follows_the_formula(outputs, inputs, count):
+    rng = np.random.default_rng(0)
+    weights, bias = rng.normal(0, inputs**-0.5, (outputs, inputs)), rng.normal(size=outputs)
+    rows = rng.normal(size=(count, inputs))
+    rows[::7] = 0
+    layer = pickle.loads(pickle.dumps(Layer(weights, bias)))
+    rectified = layer.rectified(rows)
+    tolerance = 1e-4 * (2 + np.sqrt(inputs))
+    assert_allclose(rectified, np.maximum(rows @ weights.T + bias, 0), atol=tolerance)
+    assert_allclose(layer.moments(rows), [rectified.sum(0), (rectified**2).sum(0)], rtol=1e-4)
+    assert_array_equal(layer.rectified(rows[1:]), rectified[1:])
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
+@pytest.mark.parametrize("row", [np.ones(8192), np.eye(40)[3], -np.eye(40)[39]])
+def test_a_layer_does_not_overflow_on_its_own_weights(row, scale):
+    layer = Layer(row[None] * scale, np.zeros(1))
+    assert_allclose(layer.rectified(row[None] * scale), row @ row * scale**2, rtol=5e-3)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e30])
+def test_a_layer_refuses_what_it_cannot_round(value):
+    bad = np.array([[0, 0, 0], [1, value, 1]])
+    with pytest.raises(ValueError, match="a layer needs"):
+        Layer(bad, np.zeros(2))
+    with pytest.raises(ValueError, match="rows must be finite"):
+        Layer(np.ones((2, 3)), np.zeros(2)).moments(bad)
+
+
 @given(st.integers(0, 11), st.integers(0, 1100))
 @example(5, 40001)
 @example(5, 513)
@@ -171,6 +203,9 @@ def test_other_misshapen_arrays_are_refused():
         lambda: Mixture(weights, means, variances.T),
         lambda: Mixture(weights[:0], means[:0], variances[:0]),
         lambda: Mixture(weights, means, variances).statistics(frames.T),
+        lambda: Layer(means, weights[:-1]),
+        lambda: Layer(means[:0], weights[:0]),
+        lambda: Layer(means, weights).rectified(frames.T),
         lambda: matvec(means, weights, means[0]),
         lambda: matvec(means.astype(np.int8), weights, weights),
         lambda: solve_factors(*random_problem(1, 1, 2049), 1),

@@ -4,8 +4,8 @@
  * that the caller supplies: ask for its size, pass that many bytes at any alignment, and leave them
  * in place while the object is used. A size of 0 or a NULL object means invalid arguments.
  *
- * Front ends and mixtures are read-only once made, so threads may share them if each brings its own
- * scratch memory. Matrices are row-major.
+ * Front ends, mixtures and layers are read-only once made, so threads may share them if each brings
+ * its own scratch memory. Matrices are row-major.
  */
 #ifndef EDGE_VERIFY_H
 #define EDGE_VERIFY_H
@@ -105,6 +105,24 @@ size_t ev_mixture_scratch_size(const ev_mixture *mixture);
 double ev_mixture_accumulate(const ev_mixture *mixture, const float *frames, size_t count,
                              float min_posterior, float *counts, float *first, float *second,
                              void *scratch);
+
+/* ---- A network's layer: max(weights row + bias, 0), with both factors rounded to 16 bits ---- */
+
+#define EV_MAX_WIDTH 8192
+
+typedef struct ev_layer ev_layer;
+
+size_t ev_layer_size(size_t outputs, size_t inputs);
+/* Copies weights (outputs x inputs) and bias (outputs), which must be finite. */
+ev_layer *ev_layer_init(void *memory, size_t size, size_t outputs, size_t inputs,
+                        const float *weights, const float *bias, ev_isa isa);
+size_t ev_layer_scratch_size(const ev_layer *layer);
+
+/* Applies the layer to `count` rows. `rectified`, unless NULL, receives count x outputs values.
+ * Each output's sum and sum of squares are added to `moments` (2 x outputs), unless that is NULL.
+ * Returns 0, or -1 if a row is not finite or is too large to square. */
+int ev_layer_run(const ev_layer *layer, const float *rows, size_t count, float *rectified,
+                 float *moments, void *scratch);
 
 /* ---- Matrices of int8 values with a scale for each row: T = diag(scales) values ---- */
 

@@ -23,6 +23,16 @@ static inline size_t round_up(size_t value, size_t multiple) {
     return (value + multiple - 1) / multiple * multiple;
 }
 
+#define ROUNDER 12582912.0f /* adding 1.5 * 2^23 leaves the nearest integer in the low bits */
+
+static inline int16_t nearest_short(float x) {
+    union {
+        float value;
+        uint32_t bits;
+    } sum = {x + ROUNDER};
+    return (int16_t)sum.bits;
+}
+
 /* ---- The caller's memory ---- */
 
 /* Hands out aligned pieces of a block. Without a block it only adds up their sizes, so that one
@@ -54,10 +64,13 @@ typedef struct {
 
 typedef struct {
     size_t lanes;
+    size_t pair_distance; /* in a layer, from an output's weight for an even input to the next */
     void (*analyse)(const ev_frontend *, const float *samples, size_t frames, float *levels,
                     float *cepstra, void *scratch);
     double (*accumulate)(const ev_mixture *, const float *frames, size_t count, float min_posterior,
                          float *counts, float *first, float *second, void *scratch);
+    int (*rectify)(const ev_layer *, const float *rows, size_t count, float *rectified,
+                   float *moments, void *scratch);
     void (*matvec)(const int8_t *values, const float *scales, size_t rows, size_t columns,
                    const float *vector, float *result);
     void (*solve)(const factor_problem *, int steps, float *factors, void *scratch);
@@ -140,6 +153,38 @@ static inline mixture_scratch mixture_scratch_in(arena *memory, const ev_mixture
     scratch.terms = take(memory, MIXTURE_FRAMES * 2 * mixture->dimension * sizeof(float));
     scratch.scores = take(memory, MIXTURE_FRAMES * mixture->padded * sizeof(float));
     scratch.kept = take(memory, mixture->padded * sizeof(uint16_t));
+    return scratch;
+}
+
+/* ---- Layer ---- */
+
+#define LAYER_ROWS 96 /* rows multiplied while a block of weights is in the cache */
+
+struct ev_layer {
+    const kernel_table *kernels;
+    size_t outputs, inputs;
+    size_t stride;       /* inputs, rounded up to whole pairs */
+    float *steps, *bias; /* of each output */
+    int16_t *weights;    /* blocks of four vectors of outputs, for each pair of inputs in turn */
+};
+
+/* The rounding step for a vector with this sum of squares. It makes the rounded vector 32000 long,
+ * so that each element fits 16 bits and the product of two such vectors fits 32. */
+static inline float layer_step(float squares) {
+    return __builtin_sqrtf(MAX(squares, 1e-28f)) * (1.0f / 32000);
+}
+
+typedef struct {
+    int16_t *rows;
+    float *steps;
+    void *products;
+} layer_scratch;
+
+static inline layer_scratch layer_scratch_in(arena *memory, const ev_layer *layer) {
+    layer_scratch scratch;
+    scratch.rows = take(memory, LAYER_ROWS * layer->stride * sizeof(int16_t));
+    scratch.steps = take(memory, LAYER_ROWS * sizeof(float));
+    scratch.products = take(memory, LAYER_ROWS * 4 * layer->kernels->lanes * sizeof(int32_t));
     return scratch;
 }
 

@@ -13,6 +13,8 @@
 #define KERNELS ev_avx2_kernels
 #define LANES 8
 #define TILE 6
+#define LAYER_TILE 2
+#define PAIR_DISTANCE 1
 #define SPANS 5
 #include "vector.h"
 
@@ -58,6 +60,12 @@ INLINE ints add_products(ints sums, shorts a, shorts b) {
     return sums + (ints)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
 
+INLINE shorts load_pair(const int16_t *pair) { return (shorts)_mm256_set1_epi32(both_of(pair)); }
+
+INLINE ints add_pair(ints sums, const int16_t *weights, const int16_t *inputs) {
+    return add_products(sums, *(const shorts *)weights, load_pair(inputs));
+}
+
 INLINE quad add_across(const ints sums[4]) {
     __m256i all = _mm256_hadd_epi32(_mm256_hadd_epi32((__m256i)sums[0], (__m256i)sums[1]),
                                     _mm256_hadd_epi32((__m256i)sums[2], (__m256i)sums[3]));
@@ -65,9 +73,7 @@ INLINE quad add_across(const ints sums[4]) {
 }
 
 INLINE void add_weighted(ints sums[2], const int8_t *a, const int8_t *b, const int16_t *weights) {
-    int32_t both;
-    __builtin_memcpy(&both, weights, sizeof both);
-    shorts pair = (shorts)_mm256_set1_epi32(both);
+    shorts pair = load_pair(weights);
     __m256i first = (__m256i)widen(a), second = (__m256i)widen(b);
     sums[0] = add_products(sums[0], (shorts)_mm256_unpacklo_epi16(first, second), pair);
     sums[1] = add_products(sums[1], (shorts)_mm256_unpackhi_epi16(first, second), pair);

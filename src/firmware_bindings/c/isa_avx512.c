@@ -14,6 +14,8 @@
 #define KERNELS ev_avx512_kernels
 #define LANES 16
 #define TILE 12
+#define LAYER_TILE 6
+#define PAIR_DISTANCE 1
 #define SPANS 8
 #include "vector.h"
 
@@ -54,6 +56,12 @@ INLINE ints add_products(ints sums, shorts a, shorts b) {
     return (ints)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
 }
 
+INLINE shorts load_pair(const int16_t *pair) { return (shorts)_mm512_set1_epi32(both_of(pair)); }
+
+INLINE ints add_pair(ints sums, const int16_t *weights, const int16_t *inputs) {
+    return add_products(sums, *(const shorts *)weights, load_pair(inputs));
+}
+
 INLINE quad add_across(const ints sums[4]) {
     __m512i a = (__m512i)sums[0], b = (__m512i)sums[1], c = (__m512i)sums[2], d = (__m512i)sums[3];
     a = _mm512_add_epi32(_mm512_unpacklo_epi32(a, b), _mm512_unpackhi_epi32(a, b));
@@ -64,9 +72,7 @@ INLINE quad add_across(const ints sums[4]) {
 }
 
 INLINE void add_weighted(ints sums[2], const int8_t *a, const int8_t *b, const int16_t *weights) {
-    int32_t both;
-    __builtin_memcpy(&both, weights, sizeof both);
-    shorts pair = (shorts)_mm512_set1_epi32(both);
+    shorts pair = load_pair(weights);
     __m512i first = (__m512i)widen(a), second = (__m512i)widen(b);
     sums[0] = add_products(sums[0], (shorts)_mm512_unpacklo_epi16(first, second), pair);
     sums[1] = add_products(sums[1], (shorts)_mm512_unpackhi_epi16(first, second), pair);

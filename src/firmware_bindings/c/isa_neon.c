@@ -18,11 +18,14 @@
 
 #define KERNELS ev_neon_kernels
 #define LANES 4
+#define PAIR_DISTANCE LANES
 #ifdef __aarch64__
 #define TILE 12
+#define LAYER_TILE 4
 #define SPANS 7
 #else
 #define TILE 4
+#define LAYER_TILE 2
 #define SPANS 4
 #endif
 #define NEON
@@ -115,10 +118,18 @@ INLINE void load_columns(const float *const *starts, size_t n, floats columns[4]
 
 INLINE shorts widen(const int8_t *values) { return vmovl_s8(vld1_s8(values)); }
 
+INLINE int16x4_t load_pair(const int16_t *pair) {
+    return vreinterpret_s16_s32(vdup_n_s32(both_of(pair)));
+}
+
+INLINE ints add_pair(ints sums, const int16_t *weights, const int16_t *inputs) {
+    shorts both = vld1q_s16(weights);
+    sums = vmlal_lane_s16(sums, vget_low_s16(both), load_pair(inputs), 0);
+    return vmlal_lane_s16(sums, vget_high_s16(both), load_pair(inputs), 1);
+}
+
 INLINE void add_weighted(ints sums[2], const int8_t *a, const int8_t *b, const int16_t *weights) {
-    int32_t both;
-    __builtin_memcpy(&both, weights, sizeof both);
-    int16x4_t pair = vreinterpret_s16_s32(vdup_n_s32(both));
+    int16x4_t pair = load_pair(weights);
     shorts first = widen(a), second = widen(b);
     sums[0] = vmlal_lane_s16(sums[0], vget_low_s16(first), pair, 0);
     sums[1] = vmlal_lane_s16(sums[1], vget_high_s16(first), pair, 0);

@@ -4,6 +4,8 @@
 #define KERNELS ev_plain_kernels
 #define LANES 1
 #define TILE 4
+#define LAYER_TILE 2
+#define PAIR_DISTANCE 1
 #define SPANS 4
 #include "vector.h"
 
@@ -26,6 +28,10 @@ INLINE void load_columns(const float *const *starts, size_t n, floats columns[4]
 INLINE shorts widen(const int8_t *values) { return *values; }
 INLINE ints add_products(ints sums, shorts a, shorts b) { return sums + a * b; }
 INLINE quad add_across(const ints sums[4]) { return (quad){sums[0], sums[1], sums[2], sums[3]}; }
+
+INLINE ints add_pair(ints sums, const int16_t *weights, const int16_t *inputs) {
+    return sums + weights[0] * inputs[0] + weights[1] * inputs[1];
+}
 
 INLINE void add_weighted(ints *sums, const int8_t *a, const int8_t *b, const int16_t *weights) {
     *sums += *a * weights[0] + *b * weights[1];

@@ -9,6 +9,10 @@
  *   lane_sum, lane_maximum  of one vector's lanes
  *   load_columns            four samples of each of LANES frames, as four vectors
  *
+ *   LAYER_TILE              rows that a layer keeps in registers; divides LAYER_ROWS
+ *   add_pair                adds two 16-bit inputs times their weights for LANES outputs
+ *   PAIR_DISTANCE           between an output's two weights there: 1 or LANES
+ *
  *   SPANS                   spans of an int8 matrix whose sums fit in registers
  *   widen                   loads a span, which is SPAN int8 values, as 16-bit integers
  *   add_products            adds the products of two spans to any lanes of an accumulator
@@ -19,7 +23,8 @@
 #include "vector_math.h"
 
 #include "frontend_kernel.h"
+#include "layer_kernel.h"
 #include "matrix_kernel.h"
 #include "mixture_kernel.h"
 
-const kernel_table KERNELS = {LANES, analyse, accumulate, matvec, solve};
+const kernel_table KERNELS = {LANES, PAIR_DISTANCE, analyse, accumulate, rectify, matvec, solve};

@@ -25,12 +25,7 @@ static float round_vector(const float *vector, size_t count, int16_t *rounded) {
         __builtin_memset(rounded, 0, count * sizeof *rounded);
         return __builtin_nanf("");
     }
-    for (size_t i = 0; i < whole; i += LANES) {
-        halves low = CONVERT(bits_of(load(vector + i) * scale + ROUNDER), halves);
-        __builtin_memcpy(rounded + i, &low, sizeof low);
-    }
-    for (size_t i = whole; i < count; i++)
-        rounded[i] = (int16_t)(view){.values = splat(vector[i] * scale + ROUNDER)}.word[0];
+    round_scaled(vector, count, scale, rounded);
     return 1 / scale;
 }
 

@@ -83,31 +83,6 @@ static size_t select_components(const float *densities, size_t padded, float thr
     return count;
 }
 
-/* sums += weight * frame, or weight * frame^2. */
-INLINE void add_frame(float *sums, const float *frame, size_t dimension, float weight,
-                      int squared) {
-    if (dimension < LANES) {
-        for (size_t d = 0; d < dimension; d++)
-            sums[d] += weight * (squared ? frame[d] * frame[d] : frame[d]);
-        return;
-    }
-    /* The last vector may overlap the one before, so it is read before that one is written. */
-    size_t last = dimension - LANES;
-    floats x = load(frame + last), tail = load(sums + last) + weight * (squared ? x * x : x);
-    size_t d = 0;
-    for (; d + 4 * LANES <= dimension; d += 4 * LANES) {
-        floats y[4];
-        FOUR(i) y[i] = load(frame + d + i * LANES);
-        FOUR(i) y[i] = load(sums + d + i * LANES) + weight * (squared ? y[i] * y[i] : y[i]);
-        FOUR(i) store(sums + d + i * LANES, y[i]);
-    }
-    for (; d < last; d += LANES) {
-        x = load(frame + d);
-        store(sums + d, load(sums + d) + weight * (squared ? x * x : x));
-    }
-    store(sums + last, tail);
-}
-
 static double accumulate(const ev_mixture *m, const float *frames, size_t count,
                          float min_posterior, float *counts, float *first, float *second,
                          void *memory) {
@@ -141,8 +116,8 @@ static double accumulate(const ev_mixture *m, const float *frames, size_t count,
             size_t c = scratch.kept[i];
             float posterior = densities[c] * scale;
             counts[c] += posterior;
-            add_frame(first + c * dimension, frames, dimension, posterior, 0);
-            if (second) add_frame(second + c * dimension, frames, dimension, posterior, 1);
+            add_row(first + c * dimension, frames, dimension, posterior, 0);
+            if (second) add_row(second + c * dimension, frames, dimension, posterior, 1);
         }
     }
     return log2_likelihood * LN2;

@@ -1,12 +1,10 @@
 /* Arithmetic on vectors that needs no particular instruction set. */
 #define SIGN_BIT 0x80000000u
-#define ROUNDER 12582912.0f /* adding 1.5 * 2^23 leaves the nearest integer in the low bits */
 
 typedef union {
     floats values;
     words bits;
     ints integers;
-    uint32_t word[LANES];
 } view;
 
 INLINE words bits_of(floats x) { return (view){.values = x}.bits; }
@@ -76,6 +74,40 @@ INLINE void exp2_four(floats x[4]) {
     FOUR(i) p[i] = splat(1);
     add_polynomial(p, f, terms, 4);
     FOUR(i) x[i] = from_bits(bits_of(p[i]) + (bits_of(rounded[i]) << 23));
+}
+
+/* sums += weight * row, or weight * row^2. */
+INLINE void add_row(float *sums, const float *row, size_t count, float weight, int squared) {
+    if (count < LANES) {
+        for (size_t d = 0; d < count; d++)
+            sums[d] += weight * (squared ? row[d] * row[d] : row[d]);
+        return;
+    }
+    /* The last vector may overlap the one before, so it is read before that one is written. */
+    size_t last = count - LANES;
+    floats x = load(row + last), tail = load(sums + last) + weight * (squared ? x * x : x);
+    size_t d = 0;
+    for (; d + 4 * LANES <= count; d += 4 * LANES) {
+        floats y[4];
+        FOUR(i) y[i] = load(row + d + i * LANES);
+        FOUR(i) y[i] = load(sums + d + i * LANES) + weight * (squared ? y[i] * y[i] : y[i]);
+        FOUR(i) store(sums + d + i * LANES, y[i]);
+    }
+    for (; d < last; d += LANES) {
+        x = load(row + d);
+        store(sums + d, load(sums + d) + weight * (squared ? x * x : x));
+    }
+    store(sums + last, tail);
+}
+
+/* rounded = the integers nearest to scale * vector, which must fit 16 bits. */
+INLINE void round_scaled(const float *vector, size_t count, float scale, int16_t *rounded) {
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        halves low = CONVERT(bits_of(load(vector + i) * scale + ROUNDER), halves);
+        __builtin_memcpy(rounded + i, &low, sizeof low);
+    }
+    for (; i < count; i++) rounded[i] = nearest_short(vector[i] * scale);
 }
 
 INLINE float dot(const float *a, const float *b, size_t count) {
