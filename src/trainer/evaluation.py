@@ -15,6 +15,7 @@ from trainer import metrics
 from trainer.estimators.forecast import model_costs
 from trainer.lists import TrialSet
 from trainer.scoring import Scored, score_systems
+from trainer.sketch import Sketch
 
 SWITCHED = "switched"
 
@@ -29,6 +30,7 @@ class Result(NamedTuple):
     thresholds: Array | None
     choices: Sequence[str | None]
     candidates: tuple[str, ...] = ()
+    sketches: Sequence[Sketch] = ()
 
 
 def evaluate(subject: Model | Bundle, trials: TrialSet, false_accept_rate: float) -> list[Result]:
@@ -119,7 +121,7 @@ def _result(system: System, scored: Scored, systems: Sequence[System]) -> Result
         if system.name not in _candidate_names(other)
     )
     kind = "reference" if is_fusion_of_candidates else "single"
-    return Result(system.name, kind, scored.scores, scored.thresholds, choices)
+    return Result(system.name, kind, scored.scores, scored.thresholds, choices, (), scored.sketches)
 
 
 def _references(candidates: Sequence[Result], trials: TrialSet, suffix: str) -> list[Result]:

@@ -19,18 +19,20 @@ from edge_runtime.roster import Roster
 from trainer.clips import Clip
 from trainer.lists import TrialSet
 from trainer.progress import note, progress
+from trainer.sketch import Sketch, sample_trials
 
 BATCH = 64
 Reader = Callable[[Clip], Array]
 
 
 class Scored(NamedTuple):
-    """One system: each trial's score (-inf if undecided) and threshold, and each model's pipeline
-    (None if it could not be enrolled)."""
+    """One system: each trial's score (-inf if undecided) and threshold, each model's pipeline
+    (None if it could not be enrolled), and a sketch of each pipeline for the report."""
 
     scores: Array
     thresholds: Array
     choices: Sequence[Pipeline | None]
+    sketches: Sequence[Sketch]
 
 
 def score_systems(
@@ -44,6 +46,8 @@ def score_systems(
         for table in tables.values():
             table[0], table[1] = -np.inf, np.inf
         rows = {p: _rows_of(roster, len(trials.models)) for p, roster in rosters.items()}
+        sample = sample_trials(trials)
+        sketches = {p: Sketch(roster, trials, sample) for p, roster in rosters.items()}
         for tests, observation, narrowband in _claims(listener, rosters, trials, read):
             batch = np.flatnonzero(np.isin(trials.test_index, tests))
             for pipeline, roster in rosters.items():
@@ -56,13 +60,15 @@ def score_systems(
                     tables[pipeline][:, own] = _pair_scores(
                         roster, observation, narrowband, policy, *pairs
                     )
+                    sketches[pipeline].add_claims(tests, observation)
     results = []
     for chosen in choices:
         table = np.repeat([[-np.inf], [np.inf]], len(trials.is_target), axis=1)
         for pipeline in rosters:
             own = np.array([each is pipeline for each in chosen])[trials.model_index]
             table[:, own] = tables[pipeline][:, own]
-        results.append(Scored(table[0], table[1], chosen))
+        used = [sketch for pipeline, sketch in sketches.items() if pipeline in chosen]
+        results.append(Scored(table[0], table[1], chosen, used))
     return results
 
 
