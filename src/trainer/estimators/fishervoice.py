@@ -7,7 +7,7 @@ that step is a choice of leading coordinates, and a random subspace is a choice 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from edge_runtime.arrays import Array
 from edge_runtime.scorers.embedding import Affine
@@ -19,7 +19,7 @@ def nonparametric_scatter(vectors: Array, speakers: Array, neighbours: int) -> A
 
     m is the mean of x's `neighbours` nearest samples of j, and w = min(d, e) / (d + e), where d
     and e are the distances to the last such neighbour in x's own speaker and in j. Each x - m is
-    a sparse combination of samples, so the sum is gathered as an (N, N) matrix first.
+    a combination of samples, so the sum is gathered as an (N, N) matrix first.
     """
     lengths = np.vecdot(vectors, vectors)
     distances = np.sqrt(np.maximum(lengths[:, None] + lengths - 2 * vectors @ vectors.T, 0))
@@ -29,23 +29,22 @@ def nonparametric_scatter(vectors: Array, speakers: Array, neighbours: int) -> A
     for members in (members for members in classes if len(members) > 1):
         within = np.sort(distances[np.ix_(members, members)], axis=1)
         own[members] = within[:, min(neighbours, len(members) - 1) - 1]
-    differences = []
+    couplings, totals = np.zeros_like(distances), np.zeros(len(vectors))
     for members in classes:
-        others, count = (
-            np.flatnonzero(speakers != speakers[members[0]]),
-            min(neighbours, len(members)),
-        )
-        nearest = members[np.argsort(distances[np.ix_(others, members)], axis=1)[:, :count]]
-        far = distances[others, nearest[:, -1]]
-        weights = np.minimum(own[others], far) / (own[others] + far + 1e-30)
-        values = np.sqrt(weights)[:, None] * np.array([1.0] + [-1 / count] * count)
-        columns = np.column_stack([others, nearest]).ravel()
-        starts = np.arange(len(others) + 1) * (count + 1)
-        shape = (len(others), len(vectors))
-        differences.append(sparse.csr_array((values.ravel(), columns, starts), shape=shape))
-    stacked = sparse.vstack(differences, format="csr")
-    couplings = (stacked.T @ stacked).toarray().astype(vectors.dtype)
-    scatter: Array = vectors.T @ (couplings @ vectors)
+        count, reach = min(neighbours, len(members)), distances[members]
+        nearest = np.argpartition(reach, count - 1, axis=0)[:count]
+        far = np.take_along_axis(reach, nearest[-1:], axis=0)[0]
+        far[members] = 0
+        weights = np.minimum(own, far) / (own + far + 1e-30)
+        shares = np.zeros_like(reach)
+        np.put_along_axis(shares, nearest, 1 / count, axis=0)
+        # The terms of w (x x' - 2 m x' + m m'). The middle one is made symmetric below.
+        totals += weights
+        couplings[members] = -2 * weights * shares
+        couplings[np.ix_(members, members)] = (weights * shares) @ shares.T
+    couplings[np.diag_indices(len(vectors))] += totals
+    product = vectors.T @ (couplings @ vectors)
+    scatter: Array = (product + product.T) / 2
     return scatter
 
 
