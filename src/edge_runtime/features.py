@@ -8,6 +8,7 @@ from edge_runtime.arrays import Array, require
 from firmware_bindings.frontend import FrontEndSettings
 
 WARP_WINDOW = 301
+NORMALISATIONS = ("gain", "half-mean", "mean", "mean-variance", "warp")
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,8 @@ class Cepstra:
 
     `first` says what becomes of coefficient 0: "keep", "drop", or "energy" (log energy instead).
     `deltas` holds, for each order of derivative, how many leading coefficients get one.
-    `normalisation` is "gain", "mean", "mean-variance" or "warp"; each of them removes gain.
+    `normalisation` is one of NORMALISATIONS. Each removes gain, and "gain" nothing else.
+    "half-mean" takes out half of the utterance's mean, which is partly microphone, partly voice.
     """
 
     front_end: FrontEndSettings
@@ -26,10 +28,7 @@ class Cepstra:
 
     def __post_init__(self) -> None:
         require(self.first in ("keep", "drop", "energy"), "first must be keep, drop or energy")
-        require(
-            self.normalisation in ("gain", "mean", "mean-variance", "warp"),
-            "normalisation must be gain, mean, mean-variance or warp",
-        )
+        require(self.normalisation in NORMALISATIONS, "an unknown normalisation")
         widths = [self.statics, *self.deltas]
         require(
             len(widths) <= 3 and widths == sorted(widths, reverse=True) and widths[-1] > 0,
@@ -54,7 +53,8 @@ class Cepstra:
         if self.normalisation == "warp":
             return warp(frames)
         if self.normalisation != "gain":
-            frames -= frames.mean(axis=0)
+            share = 0.5 if self.normalisation == "half-mean" else 1.0
+            frames -= np.einsum("td->d", frames) * (share / len(frames))
         if self.normalisation == "mean-variance":
             frames /= frames.std(axis=0) + 1e-6
         return frames

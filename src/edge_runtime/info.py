@@ -8,6 +8,7 @@ from edge_runtime.matrix import Matrix
 from edge_runtime.model import Side
 from edge_runtime.parts import stored_bytes, walk
 from edge_runtime.pipeline import Pipeline
+from edge_runtime.ubm import Encoder, Ubm
 
 
 def describe(bundle: Bundle) -> dict[str, Any]:
@@ -32,9 +33,14 @@ def _pipeline(bundle: Bundle, side: Side, pipeline: Pipeline) -> dict[str, Any]:
     return {
         "name": pipeline.name + (f" ({side.gender})" if side.gender else ""),
         "feature": pipeline.feature,
-        "gaussians": [len(ubm.weights) for ubm in dict.fromkeys(b.ubm for b in pipeline.branches)],
+        "encoders": [_encoder(each) for each in dict.fromkeys(b.ubm for b in pipeline.branches)],
         "telephone_band": pipeline.telephone is not None,
         "bits": min(stored_bits(matrix.values) for matrix in matrices),
         "bytes": stored_bytes(pipeline),
         "speakers": sum(len(r.names) for r in bundle.rosters if r.pipeline is pipeline),
     }
+
+
+def _encoder(encoder: Encoder) -> str:
+    components, size = encoder.shape
+    return f"UBM {components} x {size}" if isinstance(encoder, Ubm) else f"network {size // 2}"

@@ -11,13 +11,13 @@ from edge_runtime.audio import MAX_RATE, MIN_RATE, Audio, read_passages
 from edge_runtime.detector import Detector
 from edge_runtime.passage import Passage
 from edge_runtime.quality import is_narrowband, signal_to_noise
-from edge_runtime.ubm import Evidence, Ubm
+from edge_runtime.ubm import Encoder, Evidence
 from firmware_bindings.frontend import FrontEndSettings
 
 MIN_SPEECH_SECONDS = 0.15
 
-# The UBMs whose evidence is wanted, each with whether its frames are wanted too.
-Needs = dict[Ubm, bool]
+# The encoders whose evidence is wanted, each with whether its frames are wanted too.
+Needs = dict[Encoder, bool]
 
 
 def merged_needs(needs: Sequence[Needs]) -> Needs:
@@ -29,7 +29,7 @@ class Observation(NamedTuple):
 
     seconds: Array
     signal_to_noise: Array
-    evidence: dict[Ubm, Evidence]
+    evidence: dict[Encoder, Evidence]
 
     @classmethod
     def stack(cls, batches: Sequence["Observation"]) -> "Observation":
@@ -85,7 +85,7 @@ class Listener:
         Statistics add, so long audio passes through a passage at a time.
         """
         likely = _first_front_end(wide)
-        evidence: dict[Ubm, Evidence] = {}
+        evidence: dict[Encoder, Evidence] = {}
         seconds = decibel_seconds = 0.0
         narrowband = False
         for samples in read_passages(audio, self.sample_rate, sample_rate):

@@ -23,6 +23,7 @@ class Passage:
         self.samples = samples
         self.rate = rate
         self._analyses: dict[FrontEndSettings, tuple[Array, Array]] = {}
+        self._frames: dict[Feature, Array] = {}
         if likely and likely.sample_rate == rate:
             self.levels = self._analyse(likely)[0]
         else:
@@ -36,8 +37,10 @@ class Passage:
 
     def frames(self, feature: Feature) -> Array:
         """The speech frames, (T, D)."""
-        streams = [self._stream(stream) for stream in feature.streams]
-        return streams[0] if len(streams) == 1 else np.concatenate(streams, axis=1)
+        if (frames := self._frames.get(feature)) is None:
+            streams = [self._stream(stream) for stream in feature.streams]
+            frames = self._frames[feature] = streams[0] if len(streams) == 1 else np.hstack(streams)
+        return frames
 
     def _stream(self, stream: Cepstra) -> Array:
         levels, cepstra = self._analyse(stream.front_end)

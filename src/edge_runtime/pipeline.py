@@ -14,7 +14,7 @@ from edge_runtime.cohort import Cohort, Moments
 from edge_runtime.matrix import Matrix
 from edge_runtime.observation import Needs, Observation, merged_needs
 from edge_runtime.scorers import Scorer
-from edge_runtime.ubm import Evidence, Ubm
+from edge_runtime.ubm import Encoder, Evidence
 
 
 class Enrolled(NamedTuple):
@@ -33,7 +33,7 @@ class Gallery(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Branch:
-    ubm: Ubm
+    ubm: Encoder
     scorer: Scorer
     cohort: Cohort
 

@@ -11,6 +11,7 @@ from edge_runtime.matrix import Matrix
 from edge_runtime.observation import Observation
 from edge_runtime.passage import Passage
 from edge_runtime.pipeline import Pipeline
+from edge_runtime.ubm import Ubm
 
 MAP_RELEVANCE = 16.0
 
@@ -46,6 +47,7 @@ def kl_divergence(pipeline: Pipeline, enrolment: Enrolment) -> float:
     from edge_runtime.scorers.gmm import GmmScorer
 
     branch = pipeline.branches[0]
+    assert isinstance(branch.ubm, Ubm)
     evidence = enrolment.observation.evidence[branch.ubm]
     if isinstance(branch.scorer, GmmScorer):
         shifts = branch.scorer.voiceprints(branch.scorer.summaries(evidence).sum(axis=0)[None])

@@ -1,9 +1,9 @@
 """The universal background model, and the statistics that it draws from frames."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -20,21 +20,25 @@ MIN_POSTERIOR = 0.01
 class Ubm:
     """A diagonal Gaussian mixture: `weights` (C,), `means` and `log_deviations` (D, C).
 
-    A row for each dimension gives each dimension its own scale when quantized.
+    A row for each dimension gives each dimension its own scale when quantized. Log densities are
+    divided by `temperature`: above one, each frame is shared among more Gaussians.
     """
 
     feature: Feature
     weights: Array
     means: Matrix
     log_deviations: Matrix
+    temperature: float = 1.0
 
     def __post_init__(self) -> None:
         shape = (self.feature.dimensions, *self.weights.shape)
         require(self.means.shape == self.log_deviations.shape == shape, "a UBM's shapes differ")
+        require(1 <= self.temperature <= 100, "the temperature must be from 1 to 100")
 
-    def __getstate__(self) -> dict[str, Any]:
-        # The cached C mixture cannot travel to a training worker.
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of one recording's sums."""
+        return self.means.shape[1], self.means.shape[0]
 
     @cached_property
     def centres(self) -> Array:
@@ -48,7 +52,11 @@ class Ubm:
 
     @cached_property
     def mixture(self) -> Mixture:
-        return Mixture(self.weights, self.centres, self.whitening**-2)
+        # A tempered mixture is a plain one with wider Gaussians and other weights.
+        volumes = self.log_deviations.dense.sum(axis=0, dtype=float)
+        logs = (np.log(self.weights) + (self.temperature - 1) * volumes) / self.temperature
+        weights = np.exp(np.maximum(logs - logs.max(), -80))
+        return Mixture(weights / weights.sum(), self.centres, self.temperature / self.whitening**2)
 
     def evidence(self, frames: Array, keep_frames: bool = False) -> "Evidence":
         """The statistics of one recording's `frames` (T, D)."""
@@ -69,11 +77,25 @@ class Ubm:
         xp = means.__array_namespace__()
         precisions = xp.exp(-2 * log_deviations)
         spread = xp.sum(log_deviations + 0.5 * means * means * precisions, axis=0)
-        return means * precisions, -0.5 * precisions, xp.log(self.weights) - spread
+        terms = means * precisions, -0.5 * precisions, xp.log(self.weights) - spread
+        linear, quadratic, constant = (term / self.temperature for term in terms)
+        return linear, quadratic, constant
+
+
+class Encoder(Protocol):
+    """Turns a feature's frames into evidence: a UBM, or a network in its place."""
+
+    @property
+    def feature(self) -> Feature: ...
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    def evidence(self, frames: Array, keep_frames: bool = False) -> "Evidence": ...
 
 
 class Evidence:
-    """What B recordings tell one UBM.
+    """What B recordings tell one encoder. For a UBM:
 
     `counts` (B, C) are occupancies. `sums` (B, C, D) are first-order statistics, centred on the
     UBM's means and divided by its deviations, so every scorer works in that whitened space.

@@ -9,7 +9,7 @@ from edge_runtime.parts import Part, rebuilt, walk
 from edge_runtime.scorers.ivector import Factors
 
 # Four bits go only where they save much: to T matrices, and to any other matrix this large.
-LARGE_VALUES = 1 << 20
+LARGE_VALUES = 500_000
 # At four bits, clipping a row's few largest values serves all the others better.
 CLIP_DEVIATIONS = 2.7
 

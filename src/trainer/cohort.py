@@ -9,6 +9,7 @@ from edge_runtime.arrays import Array
 from edge_runtime.cohort import Cohort
 from edge_runtime.matrix import Matrix
 from edge_runtime.scorers import Scorer
+from edge_runtime.scorers.embedding import EmbeddingScorer, weighted_mean
 from trainer.cache import generator
 from trainer.dataset import Dataset, Slice, Statistics
 from trainer.progress import at_most
@@ -33,15 +34,17 @@ def fit_cohort(
     batches = statistics.batches(enrolled, scorer.needs_frames)
     summaries = np.concatenate([scorer.summaries(batch) for batch in batches])
     starts = np.cumsum([0] + [len(member.rows) for member in enrolled[:-1]])
-    voiceprints = Matrix.of(scorer.voiceprints(np.add.reduceat(summaries, starts)))
+    summaries = np.add.reduceat(summaries, starts)
+    voiceprints = Matrix.of(scorer.voiceprints(summaries))
 
-    firsts = [Slice(member.shard, member.rows[:1]) for member in claimants]
-    batches = statistics.batches(firsts, scorer.needs_frames)
-    probes = Matrix.of(_one_length([probe for batch in batches for probe in scorer.probes(batch)]))
-    if probes.shape == voiceprints.shape and np.allclose(
-        probes.values, voiceprints.values, atol=1e-4
-    ):
-        probes = voiceprints
+    if settings.method == "s" and isinstance(scorer, EmbeddingScorer):
+        # One cohort serves both sides, and under a plain cosine so does one matrix.
+        sides = scorer.comparison.claim_side(weighted_mean(summaries))
+        probes = voiceprints if np.array_equal(sides, voiceprints.values) else Matrix.of(sides)
+    else:
+        firsts = [Slice(member.shard, member.rows[:1]) for member in claimants]
+        batches = statistics.batches(firsts, scorer.needs_frames)
+        probes = Matrix.of(_one_length([p for batch in batches for p in scorer.probes(batch)]))
 
     cohort = Cohort(
         settings.method, top, voiceprints if settings.method in ("t", "tz", "s") else None, probes

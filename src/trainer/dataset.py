@@ -1,5 +1,6 @@
 """A selection of cached pieces, read a batch at a time so that memory never follows the corpus."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
@@ -10,7 +11,7 @@ import numpy as np
 
 from edge_runtime.arrays import Array
 from edge_runtime.scorers.embedding import Extractor
-from edge_runtime.ubm import Evidence, Ubm
+from edge_runtime.ubm import Encoder, Evidence, Ubm
 from trainer.cache import digest, writing
 from trainer.shards import Shard
 from trainer.workers import Workers
@@ -31,14 +32,20 @@ class Slice(NamedTuple):
 
 
 class Statistics(NamedTuple):
-    """Reads one UBM's cached statistics."""
+    """Reads one encoder's cached statistics."""
 
-    ubm: Ubm
+    ubm: Encoder
     key: str
 
     @property
+    def mixture(self) -> Ubm:
+        """The encoder, for the estimators that need it to be a UBM."""
+        assert isinstance(self.ubm, Ubm)
+        return self.ubm
+
+    @property
     def batch_size(self) -> int:
-        return int(np.clip(BATCH_VALUES // self.ubm.centres.size, 128, 512))
+        return int(np.clip(BATCH_VALUES // math.prod(self.ubm.shape), 128, 512))
 
     def read(self, part: Slice, keep_frames: bool = False) -> Evidence:
         return part.shard.evidence(self.ubm, self.key, part.rows, keep_frames)
@@ -99,7 +106,7 @@ class Dataset:
         groups = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
         return self.where(group - start for group, start in zip(groups, starts, strict=False))
 
-    def statistics(self, ubm: Ubm) -> Statistics:
+    def statistics(self, ubm: Encoder) -> Statistics:
         key = digest(ubm)
         work = partial(Shard.write_statistics, ubm=ubm, key=key)
         shards = [part.shard for part in self.slices]

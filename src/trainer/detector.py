@@ -32,6 +32,7 @@ from edge_runtime.quality import DECIBELS
 from firmware_bindings.frontend import levels
 from trainer import nonspeech
 from trainer.augment import Augmenter, change_speed
+from trainer.estimators.descent import adam_move, muon_move
 from trainer.nonspeech import Wave, log_uniform
 
 Flags = NDArray[np.bool_]
@@ -230,14 +231,6 @@ def gradients(
     return [passed @ rows, by_layers, by_floors, by_outputs]
 
 
-def orthogonalised(matrices: Floats) -> Floats:
-    """The nearest matrices (..., W, K) whose singular values are all 1."""
-    squares, axes = np.linalg.eigh(matrices @ matrices.mT)
-    scales = np.sqrt(np.abs(squares) + 1e-6 * squares[..., -1:] + 1e-12)
-    result: Floats = (axes / scales[..., None, :]) @ (axes.mT @ matrices)
-    return result
-
-
 def stress_hardest(detector: Detector, examples: Examples) -> Examples:
     """The examples, with the twentieth of the sounds that is most like a voice ten times over."""
     odds = []
@@ -279,12 +272,9 @@ def train(rng: Generator, examples: Examples, updates: int) -> Detector:
         slopes[0] = slopes[0] @ whiten.T
         pace = min(update / 100, 1 - update / updates)
         for part, slope, mean, square in zip(parameters, slopes, means, squares, strict=True):
-            mean += 0.1 * (slope - mean)
             if part is entry or part is layers:
-                ahead = np.asarray(mean + 0.1 * (slope - mean), np.float32)
-                move = MATRIX_RATE * orthogonalised(ahead)
+                move = MATRIX_RATE * muon_move(slope, mean)
                 part -= pace * ((move @ whiten if part is entry else move) + WEIGHT_DECAY * part)
             else:
-                square += 0.01 * (slope**2 - square)
-                part -= pace * LEARNING_RATE * mean / (np.sqrt(square) + 1e-6)
+                part -= pace * LEARNING_RATE * adam_move(slope, mean, square)
     return detector

@@ -22,16 +22,16 @@ from trainer.corpus import Recording
 from trainer.dataset import Dataset, Slice
 from trainer.detector import fit_detector
 from trainer.development import Development, development_copies
+from trainer.estimators.network import fit_network
 from trainer.pipelines import PipelineTrainer
 from trainer.progress import note
 from trainer.recipe import TELEPHONE_RATE, Copy, Recipe
 from trainer.shards import Order, Preparation, Shard, prepare, segments
-from trainer.split import Speakers, Split, identity, shard_groups, split_speakers
+from trainer.split import Speakers, Split, identity, is_word, shard_groups, split_speakers
 from trainer.switching import fit_switch
 from trainer.workers import Workers
 
-DETECTOR_CLIPS = 1000
-DETECTOR_CLIP_SECONDS = 10
+DETECTOR_SPEAKERS, DETECTOR_WORDS, DETECTOR_SECONDS = 800, 200, 6
 # With this share of its speech in the telephone band, a corpus has taught the model that band.
 TELEPHONE_SHARE = 0.25
 
@@ -86,23 +86,20 @@ def _detector(
         return storage.load_bundle(storage.PACKAGED_BUNDLE).listener.detector
     rng = generator(recipe.seed, "detector")
     speakers = [own for split in splits for own in split.training.values()]
-    turns = np.resize(rng.permutation(len(speakers)), DETECTOR_CLIPS)
-    chosen = list(dict.fromkeys(speakers[t][rng.integers(len(speakers[t]))] for t in turns))
-    key = digest(identity(chosen), _sounds(augmenter), recipe.sample_rate, recipe.seed)
-    path = cache / f"detector-{key}.npz"
+    words = [recording for own in speakers for recording in own if is_word(recording)]
+    chosen = [speakers[n][0] for n in rng.permutation(len(speakers))[:DETECTOR_SPEAKERS]]
+    chosen += [words[n] for n in rng.permutation(len(words))[:DETECTOR_WORDS]]
+    rate = recipe.sample_rate
+    path = cache / f"detector-{digest(identity(chosen), _sounds(augmenter), rate, recipe.seed)}.npz"
     if not path.exists():
         note("training the speech detector")
-        speech, rate = [], recipe.sample_rate
+        speech = []
         for recording in chosen:
             with suppress(AudioError):
-                speech.append(
-                    segments(recording.clip)[0].read(rate)[: DETECTOR_CLIP_SECONDS * rate]
-                )
-        detector = fit_detector(
-            [clip for clip in speech if len(clip) > rate // 2], augmenter, recipe.seed
-        )
+                speech.append(segments(recording.clip)[0].read(rate)[: DETECTOR_SECONDS * rate])
+        usable = [clip for clip in speech if len(clip) > rate // 2]
         with writing(path) as file:
-            archive.write_archive(file, detector)
+            archive.write_archive(file, fit_detector(usable, augmenter, recipe.seed))
     with path.open("rb") as saved:
         trained: Detector = archive.read_archive(saved)
     return trained
@@ -163,6 +160,9 @@ def _fit_sides(
         trials = Development(held_out, development, recipe.development.source_pattern)
         trainers.append(PipelineTrainer(recipe, telephone, data, trials))
 
+    # Descent is serial, so the networks train side by side first; the cache hands them on.
+    networks = [name for name, system in recipe.systems.items() if system.scorer == "network"]
+    list(workers.map(fit_network, [t.network_job(name) for t in trainers for name in networks]))
     pipelines: dict[str, Pipeline] = {}
     for name in (name for name, system in recipe.systems.items() if not system.switch):
         wide, *twin = (trainer.pipeline(name).pipeline for trainer in trainers)

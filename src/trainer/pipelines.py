@@ -12,11 +12,13 @@ from edge_runtime.features import Feature
 from edge_runtime.pipeline import Branch, Pipeline
 from edge_runtime.scorers import Scorer
 from edge_runtime.scorers.embedding import Cosine, EmbeddingScorer
+from edge_runtime.ubm import Encoder
 from trainer.cohort import fit_cohort
 from trainer.dataset import Dataset, Statistics
 from trainer.development import Development
 from trainer.estimators.calibration import fit_calibration
 from trainer.estimators.fusion import grid_search
+from trainer.estimators.network import NetworkJob, fit_network
 from trainer.estimators.ubm import fit_ubm
 from trainer.metrics import eer
 from trainer.progress import note
@@ -55,6 +57,11 @@ class PipelineTrainer:
     def branches(self, name: str) -> list[TrainedBranch]:
         return [self.branch(each) for each in self.recipe.systems[name].fuse or [name]]
 
+    def network_job(self, name: str) -> NetworkJob:
+        feature = self.recipe.feature(self.recipe.systems[name].features, self.telephone)
+        settings = self.recipe.sizes(name, self.telephone).network
+        return NetworkJob.of(self.data, feature, settings, self.recipe.seed)
+
     def piece_summaries(self, name: str) -> Array:
         """The pipeline's summary of each development piece."""
         branches, development = self.branches(name), self.development
@@ -81,17 +88,26 @@ class PipelineTrainer:
     def _fit_branch(self, name: str) -> TrainedBranch:
         system, sizes = self.recipe.systems[name], self.recipe.sizes(name, self.telephone)
         assert system.scorer
-        trainer = self._scorers(self.recipe.feature(system.features, self.telephone), sizes.ubm)
+        feature = self.recipe.feature(system.features, self.telephone)
+        if system.scorer == "network":
+            network, extractor = fit_network(self.network_job(name))
+            trainer = self._on_encoder(network)
+            scorer = trainer.on(extractor, sizes)
+        else:
+            trainer = self._scorers(feature, sizes.ubm)
+            scorer = trainer.fit(system.scorer, sizes)
         statistics = trainer.statistics
-        scorer = self._with_subspace_weights(trainer.fit(system.scorer, sizes), statistics)
+        scorer = self._with_subspace_weights(scorer, statistics)
         cohort = fit_cohort(self.data, statistics, scorer, sizes.cohort, self.recipe.seed)
         branch = Branch(statistics.ubm, scorer, cohort)
         return TrainedBranch(branch, statistics, self.development.scores(branch, statistics))
 
     def _fit_ubm(self, feature: Feature, settings: UbmSettings) -> ScorerTrainer:
-        ubm = fit_ubm(self.data, feature, settings, self.recipe.seed)
-        self.development.data.statistics(ubm)
-        return ScorerTrainer(self.data, self.data.statistics(ubm), self.recipe.seed)
+        return self._on_encoder(fit_ubm(self.data, feature, settings, self.recipe.seed))
+
+    def _on_encoder(self, encoder: Encoder) -> ScorerTrainer:
+        self.development.data.statistics(encoder)
+        return ScorerTrainer(self.data, self.data.statistics(encoder), self.recipe.seed)
 
     def _with_subspace_weights(self, scorer: Scorer, statistics: Statistics) -> Scorer:
         if not (isinstance(scorer, EmbeddingScorer) and isinstance(scorer.comparison, Cosine)):

@@ -23,8 +23,12 @@ Optional = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Steps = Annotated[int, Field(gt=0, le=MAX_STEPS)]
+Window = Annotated[int, Field(ge=1, le=2)]
+Width = Annotated[int, Field(gt=0, le=2048)]
 Effects = tuple[Literal["room", "noise", "colour", "telephone"], ...]
 ScorerName = Literal[
+    "supervector",
+    "network",
     "gmm",
     "ivector",
     "ivector-plda",
@@ -72,7 +76,7 @@ class FeatureSettings(Section):
     normalise_frames: bool = False
     first: Literal["keep", "drop", "energy"] = "keep"
     deltas: tuple[Count, ...] = ()
-    normalisation: Literal["gain", "mean", "mean-variance", "warp"] = "mean"
+    normalisation: Literal["gain", "half-mean", "mean", "mean-variance", "warp"] = "mean"
 
     def cepstra(self, sample_rate: int) -> Cepstra:
         front_end = self.model_dump(exclude={"first", "deltas", "normalisation"})
@@ -87,7 +91,7 @@ class Copy(Section):
     speed: Annotated[float, Field(ge=0.5, le=2)] = 1.0
     effects: Effects = ()
     share: Share = 1.0
-    piece_seconds: tuple[Positive, Positive] = (5.0, 5.0)
+    piece_seconds: tuple[Positive, Positive] = (1.5, 7.0)
 
 
 class DevelopmentSettings(Section):
@@ -101,6 +105,30 @@ class UbmSettings(Section):
     gaussians: Annotated[int, Field(gt=1, le=4096)] = 256
     iterations: Count = 20
     max_frames: Count = 500_000
+    temperature: Annotated[float, Field(ge=1, le=100)] = 1.0
+
+
+class MapSettings(Section):
+    relevance: Positive = 1.0
+    principal: Count = 600
+    max_pieces: Count = 16_000
+
+
+class NetworkSettings(Section):
+    """Each of `layers` is how many adjacent rows it reads, and how many values it gives."""
+
+    layers: Annotated[tuple[tuple[Window, Width], ...], Field(min_length=1, max_length=6)] = (
+        (2, 96),
+        (2, 256),
+        (1, 768),
+    )
+    embedding: Count = 192
+    steps: Count = 2000
+    batch: Annotated[int, Field(gt=1)] = 128
+    crop_frames: Count = 160
+    margin: Share = 0.2
+    weight_decay: Share = 0.05
+    colouring: Share = 0.3
 
 
 class GmmSettings(Section):
@@ -119,6 +147,8 @@ class IvectorSettings(Section):
 class ProjectionSettings(Section):
     lda: Optional = 150
     shrinkage: Share = 0.0
+    floor: Annotated[float, Field(ge=0)] = 0.1
+    ceiling: Positive = 1000.0
 
 
 class PldaSettings(Section):
@@ -168,6 +198,8 @@ class Sizes(Section):
     """The sections that a system, and the telephone band, may override."""
 
     ubm: UbmSettings = UbmSettings()
+    map: MapSettings = MapSettings()
+    network: NetworkSettings = NetworkSettings()
     gmm: GmmSettings = GmmSettings()
     ivector: IvectorSettings = IvectorSettings()
     projection: ProjectionSettings = ProjectionSettings()

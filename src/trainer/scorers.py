@@ -28,6 +28,7 @@ from trainer.estimators.factors import fit_ivectors
 from trainer.estimators.jfa import fit_jfa
 from trainer.estimators.pca import two_level_pca
 from trainer.estimators.plda import fit_plda
+from trainer.estimators.supervector import fit_supervectors
 from trainer.progress import at_most, note, progress
 from trainer.recipe import JfaSettings, Sizes, SupervectorSettings
 
@@ -49,7 +50,7 @@ class Labelled(NamedTuple):
 
 
 class ScorerTrainer:
-    """Scorers on one UBM and one set of training pieces."""
+    """Scorers on one encoder and one set of training pieces."""
 
     def __init__(self, data: Dataset, statistics: Statistics, seed: int) -> None:
         self.data, self.statistics, self.seed = data, statistics, seed
@@ -59,8 +60,12 @@ class ScorerTrainer:
 
     def fit(self, name: str, sizes: Sizes) -> Scorer:
         match name:
+            case "supervector":
+                return self.on(
+                    fit_supervectors(self.data, self.statistics, sizes.map, self.seed), sizes
+                )
             case "gmm":
-                ubm, settings = self.statistics.ubm, sizes.gmm
+                ubm, settings = self.statistics.mixture, sizes.gmm
                 adapted, scored = (
                     min(n, len(ubm.weights)) for n in (settings.adapted, settings.scored)
                 )
@@ -76,6 +81,16 @@ class ScorerTrainer:
             case _:
                 principal = self._principal(sizes.jfa, sizes.supervector)
                 return fishervoice_scorer(principal, name, sizes, self.seed)
+
+    def on(self, extractor: Extractor, sizes: Sizes) -> Scorer:
+        """Weighted LDA and the cosine, on an extractor that is already trained."""
+        scatter = Scatter.of(self.data.vectors(self.statistics, extractor).by_slice())
+        settings = sizes.projection
+        steps = [
+            discriminant.weighted_lda(scatter, step, settings.floor, settings.ceiling)
+            for step in _lda(scatter, sizes)
+        ]
+        return EmbeddingScorer(Projected(extractor, (*steps, UnitLength())), ONE_BLOCK)
 
     def _ivectors(self, sizes: Sizes) -> Labelled:
         factors = self._factors(sizes.ivector)

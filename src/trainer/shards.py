@@ -18,7 +18,7 @@ from edge_runtime.features import Feature
 from edge_runtime.observation import MIN_SPEECH_SECONDS, Listener
 from edge_runtime.passage import Passage
 from edge_runtime.quality import is_narrowband, signal_to_noise
-from edge_runtime.ubm import Evidence, Ubm
+from edge_runtime.ubm import Encoder, Evidence
 from trainer.augment import Augmenter, change_speed
 from trainer.cache import digest, file_identity, generator, writing
 from trainer.clips import Clip
@@ -80,7 +80,7 @@ class Shard:
         for piece in self.pieces()[rows]:
             yield frames[piece["first_frame"] :][: piece["frames"]].astype(np.float32)
 
-    def write_statistics(self, ubm: Ubm, key: str) -> None:
+    def write_statistics(self, ubm: Encoder, key: str) -> None:
         path = self.folder / f"statistics-{key}"
         if path.exists():
             return
@@ -90,8 +90,8 @@ class Shard:
                 row = np.concatenate([evidence.counts[0], evidence.sums.ravel()])
                 file.write(np.clip(row, -6e4, 6e4).astype(np.float16).data)
 
-    def evidence(self, ubm: Ubm, key: str, rows: Array, keep_frames: bool = False) -> Evidence:
-        gaussians, dimensions = ubm.centres.shape
+    def evidence(self, ubm: Encoder, key: str, rows: Array, keep_frames: bool = False) -> Evidence:
+        gaussians, dimensions = ubm.shape
         table = np.memmap(self.folder / f"statistics-{key}", np.float16, "r")
         chosen = np.asarray(table).reshape(-1, gaussians * (1 + dimensions))[rows]
         sums = chosen[:, gaussians:].astype(np.float32).reshape(-1, gaussians, dimensions)

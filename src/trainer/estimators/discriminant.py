@@ -93,3 +93,11 @@ def lda(scatter: Scatter, dimensions: int, shrinkage: float) -> Affine:
 
 def wccn(scatter: Scatter, shrinkage: float) -> Affine:
     return affine(inverse_root(shrunk(scatter.balanced, shrinkage)), scatter.mean)
+
+
+def weighted_lda(scatter: Scatter, step: Affine, floor: float, ceiling: float) -> Affine:
+    """An LDA `step` with each axis scaled by how far speakers differ along it, so that the cosine
+    can keep many axes: those under `floor` fade out, and those over `ceiling` stop growing."""
+    ratios = np.diag(scatter.projected(step).between) / scatter.counts.sum()
+    scales = np.sqrt(ratios / (ratios + floor + 1e-30) / (1 + ratios / ceiling))
+    return affine(scales[:, None] * step.matrix.dense, scatter.mean)

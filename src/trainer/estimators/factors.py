@@ -116,7 +116,7 @@ def diagonalised(ubm: Ubm, loadings: Array) -> tuple[Array, Array]:
 def fit_ivectors(
     data: Dataset, statistics: Statistics, settings: IvectorSettings, seed: int
 ) -> Factors:
-    ubm = statistics.ubm
+    ubm = statistics.mixture
     data = data.sample(settings.max_pieces, generator(seed, "total variability"))
     limit = max(2, min(len(data) // 2, ubm.centres.size))
     rank = at_most("ivector.rank", settings.rank, limit, f"there are {len(data)} pieces")

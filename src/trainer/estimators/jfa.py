@@ -22,7 +22,7 @@ SPEAKER_STEPS = 20
 
 
 def fit_jfa(data: Dataset, statistics: Statistics, settings: JfaSettings, seed: int) -> Jfa:
-    ubm, speakers = statistics.ubm, data.count_voices()
+    ubm, speakers = statistics.mixture, data.count_voices()
     reason = f"there are {speakers} speakers with {len(data)} pieces"
     voices = at_most("jfa.voices", settings.voices, max(1, speakers * 3 // 4), reason)
     limit = max(1, (len(data) - speakers) // 2)
@@ -54,8 +54,8 @@ def joined(ubm: Ubm, eigenvoices: Array, eigenchannels: Array, settings: JfaSett
 def _pooled(statistics: Statistics, part: Slice) -> Evidence:
     """One row for each voice."""
     voices = part.voices()
-    counts = np.zeros((voices.max() + 1, len(statistics.ubm.weights)), np.float32)
-    sums = np.zeros((len(counts), *statistics.ubm.centres.shape), np.float32)
+    counts = np.zeros((voices.max() + 1, len(statistics.mixture.weights)), np.float32)
+    sums = np.zeros((len(counts), *statistics.mixture.centres.shape), np.float32)
     for voice in range(len(counts)):
         for batch in statistics.batches([Slice(part.shard, part.rows[voices == voice])]):
             counts[voice] += batch.counts.sum(axis=0)

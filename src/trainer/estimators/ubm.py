@@ -64,7 +64,7 @@ def regrown(state: State, size: int, frames: int, rng: np.random.Generator) -> S
 
 def fit_ubm(data: Dataset, feature: Feature, settings: UbmSettings, seed: int) -> Ubm:
     """Grow from a sixteenth of the Gaussians to all of them, over the first half of the run."""
-    sample = _frame_sample(data, feature, settings.max_frames, seed)
+    sample = frame_sample(data, feature, settings.max_frames, seed)
     frames = len(np.load(sample, mmap_mode="r"))
     limit = max(2, frames // FRAMES_PER_GAUSSIAN)
     gaussians = at_most("ubm.gaussians", settings.gaussians, limit, f"there are {frames} frames")
@@ -87,7 +87,13 @@ def fit_ubm(data: Dataset, feature: Feature, settings: UbmSettings, seed: int) -
     path = data.result_path(feature, settings, seed)
     weights, means, variances = iterate(path, f"{data.label} UBM", settings.iterations, start, step)
     log_deviations = Matrix.of(0.5 * np.log(variances.T))
-    return Ubm(feature, weights.astype(np.float32), Matrix.of(means.T), log_deviations)
+    return Ubm(
+        feature,
+        weights.astype(np.float32),
+        Matrix.of(means.T),
+        log_deviations,
+        settings.temperature,
+    )
 
 
 def _accumulate_blocks(state: State, sample: Path, starts: Sequence[int]) -> MixtureSums:
@@ -97,7 +103,7 @@ def _accumulate_blocks(state: State, sample: Path, starts: Sequence[int]) -> Mix
     return reduce(added, (accumulate(mixture, block) for block in blocks))
 
 
-def _frame_sample(data: Dataset, feature: Feature, most: int, seed: int) -> Path:
+def frame_sample(data: Dataset, feature: Feature, most: int, seed: int) -> Path:
     """A file of at most `most` frames, spread over the pieces."""
     path = data.result_path("frames", feature, most, seed).with_suffix(".npy")
     if not path.exists():
