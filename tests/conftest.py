@@ -51,7 +51,7 @@ def toy_corpus(tmp_path_factory, voices):
     corpus = tmp_path_factory.mktemp("toy") / "corpus"
     genders = []
     for voice, gender in (("cori", "f"), ("john", "m"), ("linda", "f")):
-        for percent in range(79, 128, 7):
+        for percent in range(79, 129, 7):
             folder = corpus / f"{voice}{percent}"
             folder.mkdir(parents=True)
             genders.append(f"{folder.name} {gender}\n")

@@ -1,0 +1,79 @@
+"""Fuzzes the bundle loader: a file must be refused with a BundleError, or open and give verdicts.
+
+usage: python tests/fuzz_bundle.py [libFuzzer options, such as -max_total_time=600]
+
+It needs atheris. Raw mutations nearly all fail a checksum, so most inputs here edit the manifest
+and the arrays of a released bundle, and are then saved as a sound archive.
+"""
+
+import contextlib
+import io
+import json
+import math
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+import numpy as np
+import soundfile
+
+with atheris.instrument_imports(include=["edge_runtime", "firmware_bindings"]):
+    from edge_runtime import EdgeVerifyError, Verifier
+
+TESTS = Path(__file__).parent
+SEED = TESTS / "released/version-1/bundle.npz"
+SPEECH = soundfile.read(TESTS.parent / "examples/voices/john/claim-1.flac", frames=16000)[0]
+VALUES = [None, True, -1, 0, 1, 2, 63, 10**9, -1e30, 1e-30, 0.5, "", "mfcc", "tz", "warp", [], {}]
+with np.load(SEED) as saved:
+    MEMBERS = dict(saved)
+
+
+def edited(choices):
+    members, manifest = dict(MEMBERS), json.loads(MEMBERS["manifest"].tobytes())
+    fields = [(part["fields"], name) for part in manifest["parts"] for name in part["fields"]]
+    for _ in range(choices.ConsumeIntInRange(1, 3)):
+        table, field = choices.PickValueInList(fields)
+        other, other_field = choices.PickValueInList(fields)
+        name = choices.PickValueInList(list(MEMBERS))
+        match choices.ConsumeIntInRange(0, 5):
+            case 0:
+                table[field] = choices.PickValueInList(VALUES)
+            case 1:
+                table[field] = choices.ConsumeInt(2)
+            case 2:
+                table[field] = other[other_field]
+            case 3:
+                members[name] = members[name][..., : choices.ConsumeIntInRange(0, 40)]
+            case 4:
+                members[name] = members[name].T.copy()
+            case _:
+                factor = choices.PickValueInList([0, -1, 1e-30, 1e30])
+                members[name] = (members[name] * float(factor)).astype(members[name].dtype)
+    members["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
+    np.savez(file := io.BytesIO(), **members)
+    return file.getvalue()
+
+
+def spliced(choices):
+    contents = bytearray(SEED.read_bytes())
+    place = choices.ConsumeIntInRange(0, len(contents))
+    contents[place : place + choices.ConsumeIntInRange(0, 8)] = choices.ConsumeBytes(8)
+    return contents
+
+
+def try_one(data):
+    choices = atheris.FuzzedDataProvider(data)
+    with tempfile.NamedTemporaryFile() as file, np.errstate(all="ignore"):
+        file.write(edited(choices) if choices.ConsumeIntInRange(0, 7) else spliced(choices))
+        file.flush()
+        with contextlib.suppress(EdgeVerifyError):
+            verifier = Verifier(file.name)
+            for samples, rate in ((SPEECH, 16000), (SPEECH[::2], 8000)):
+                for verdict in verifier.verify_all(samples, rate).values():
+                    assert verdict.decision == "undecided" or math.isfinite(verdict.score)
+
+
+if __name__ == "__main__":
+    atheris.Setup(sys.argv, try_one)
+    atheris.Fuzz()

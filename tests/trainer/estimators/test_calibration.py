@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from edge_runtime.calibration import Policy
+from trainer.development import Trials
+from trainer.estimators.calibration import fit_calibration
+from trainer.estimators.fusion import grid_search, simplex_grid
+
+MODELS, CLAIMS = 200, 400
+
+
+def planted(seed):
+    """Impostors score higher, and owners stand out less, as the claim gets shorter."""
+    rng = np.random.default_rng(seed)
+
+    def quality(count):
+        seconds = np.exp(rng.uniform(0, 3, count))
+        measures = [np.ones(count), rng.uniform(5, 40, count), rng.uniform(2, 4, count)]
+        return (seconds * measures).T.astype(np.float32)
+
+    enrolments, recordings = quality(MODELS), quality(CLAIMS)
+    claims, models = np.divmod(np.arange(MODELS * CLAIMS), MODELS)
+    is_target = rng.random(len(claims)) < 0.1
+    brevity = recordings[claims, 0] ** -0.5
+    deviations = rng.normal(size=len(claims)) + 3 * is_target
+    scores = 4 * brevity + np.exp(0.5 * brevity) * deviations
+    trials = Trials(claims, models, is_target, (brevity > 0.5).astype(int))
+    return scores, trials, enrolments, recordings, 3 * deviations - 4.5
+
+
+@pytest.fixture(scope="module")
+def fresh_trials():
+    calibration = fit_calibration(*planted(0)[:4], speakers=MODELS)[0]
+    scores, trials, enrolments, recordings, true_ratios = planted(1)
+    terms = calibration.speaker_terms(enrolments)
+    result = calibration.apply(scores.reshape(CLAIMS, MODELS), terms, recordings)
+    return calibration, result, trials, true_ratios
+
+
+def test_the_planted_likelihood_ratio_is_recovered(fresh_trials):
+    _, result, _, true_ratios = fresh_trials
+    assert np.abs(result.log_ratio(result.deviations).ravel() - true_ratios).mean() < 0.2
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.01, 0.002])
+def test_the_false_accept_rate_holds_for_short_and_long_claims(rate, fresh_trials):
+    calibration, result, trials, _ = fresh_trials
+    admitted = result.deviations.ravel() > calibration.bar(Policy(rate))
+    for group in (0, 1):
+        share = admitted[~trials.is_target & (trials.group == group)].mean()
+        assert 0.4 * rate < share < 1.3 * rate
+
+
+@pytest.mark.parametrize("parts", [2, 5, 32])
+def test_the_grid_is_of_shares_and_has_every_corner(parts):
+    grid = simplex_grid(parts)
+    np.testing.assert_allclose(grid.sum(axis=1), 1)
+    np.testing.assert_array_equal((grid.min(axis=0), grid.max(axis=0)), [[0] * parts, [1] * parts])
+
+
+def test_the_grid_search_finds_the_planted_weights():
+    rng = np.random.default_rng(0)
+    is_target = rng.random(60_000) < 0.5
+    scores = rng.normal(size=(2, len(is_target))) + np.outer([2.4, 0.8], is_target)
+    np.testing.assert_allclose(grid_search(scores, is_target), [0.75, 0.25], atol=0.11)
