@@ -48,11 +48,30 @@ static void run_scoring(void) {
     release();
 }
 
+/* Each layer joins adjacent rows: 150 x 112 to 96, 75 x 192 to 256, and 75 x 256 to 768. */
+static void run_network(void) {
+    const size_t inputs[] = {112, 192, 256}, outputs[] = {96, 256, 768};
+    const float *weights = uniform(256 * 768, -0.1f, 0.1f), *bias = zeros(768);
+    const ev_layer *layers[3];
+    for (int i = 0; i < 3; i++)
+        layers[i] = new_layer(outputs[i], inputs[i], weights, bias, ev_best_isa());
+    float *frames = uniform(FRAMES * 56, -1, 1), *moments = zeros(2 * 768);
+    float *first = zeros(FRAMES / 2 * 96), *second = zeros(FRAMES / 4 * 256);
+    void *scratch = allocate(ev_layer_scratch_size(layers[2]));
+    begin_stage();
+    ev_layer_run(layers[0], frames, FRAMES / 2, first, NULL, scratch);
+    ev_layer_run(layers[1], first, FRAMES / 4, second, NULL, scratch);
+    ev_layer_run(layers[2], second, FRAMES / 4, NULL, moments, scratch);
+    end_stage("network");
+    release();
+}
+
 int main(void) {
     ev_settings settings = ev_default_settings();
     run_frontend("mfcc", settings);
     settings.kind = EV_MODGDF;
     run_frontend("modgdf", settings);
+    run_network();
     run_scoring();
     return 0;
 }

@@ -68,6 +68,22 @@ static void check_mixture(size_t components, size_t dimension, size_t count) {
     release();
 }
 
+static void check_layer(size_t outputs, size_t inputs, size_t count) {
+    float *weights = uniform(outputs * inputs, -1, 1), *bias = uniform(outputs, 0, 1);
+    float *rows = uniform(count * inputs, -1, 1), *bad = zeros(inputs);
+    bad[0] = NAN;
+    FOR_EACH_ISA(isa) {
+        const ev_layer *layer = new_layer(outputs, inputs, weights, bias, isa);
+        void *scratch = misaligned(ev_layer_scratch_size(layer));
+        float *rectified = zeros(count * outputs), *moments = zeros(2 * outputs);
+        REQUIRE(!ev_layer_run(layer, rows, count, rectified, moments, scratch));
+        print(isa, "rectified", rectified, count * outputs);
+        print(isa, "moments", moments, 2 * outputs);
+        REQUIRE(ev_layer_run(layer, bad, 1, NULL, moments, scratch));
+    }
+    release();
+}
+
 static void check_matrix(size_t components, size_t dimension, size_t rank) {
     size_t rows = components * dimension;
     const int8_t *values = random_bytes(rows * rank);
@@ -105,6 +121,8 @@ int main(void) {
 
     check_mixture(70, 21, 53);
     check_mixture(3, 2, 5);
+    check_layer(70, 37, 101);
+    check_layer(3, 2, 5);
     check_matrix(9, 21, 150);
     check_matrix(4, 38, 601);
     check_matrix(3, 2, 5);

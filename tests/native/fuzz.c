@@ -77,6 +77,19 @@ static void fuzz_mixture(ev_isa isa) {
     REQUIRE(!isfinite(likelihood) || fabsf(total - count) < 0.01f);
 }
 
+static void fuzz_layer(ev_isa isa) {
+    size_t outputs = below(140), inputs = below(40), count = below(110);
+    float *weights = read_floats(outputs * inputs, -1), *bias = read_floats(outputs, -1);
+    const ev_layer *layer = new_layer(outputs, inputs, weights, bias, isa);
+    if (!layer) return;
+    float *rectified = below(2) ? zeros(count * outputs) : NULL;
+    float *moments = below(2) ? zeros(2 * outputs) : NULL;
+    void *scratch = misaligned(ev_layer_scratch_size(layer));
+    int status =
+        ev_layer_run(layer, read_floats(count * inputs, -1), count, rectified, moments, scratch);
+    for (size_t i = 0; !status && rectified && i < count * outputs; i++) REQUIRE(rectified[i] >= 0);
+}
+
 static void fuzz_matrix(ev_isa isa) {
     size_t components = below(4), dimension = below(20), rank = below(below(8) ? 300 : 2100);
     size_t rows = components * dimension, size = ev_factors_scratch_size(dimension, rank);
@@ -90,12 +103,12 @@ static void fuzz_matrix(ev_isa isa) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static void (*const targets[])(ev_isa) = {fuzz_frontend, fuzz_mixture, fuzz_matrix};
+    void (*const targets[])(ev_isa) = {fuzz_frontend, fuzz_mixture, fuzz_layer, fuzz_matrix};
     if (!size) return 0;
     input = data;
     input_size = size;
     position = 0;
-    size_t target = below(3);
+    size_t target = below(4);
     targets[target]((ev_isa)below(EV_AVX512 + 1));
     release();
     return 0;

@@ -54,6 +54,12 @@ static inline ev_frontend *new_frontend(const ev_settings *settings, ev_isa isa)
     return ev_frontend_init(misaligned(size), size, settings, isa);
 }
 
+static inline ev_layer *new_layer(size_t outputs, size_t inputs, const float *weights,
+                                  const float *bias, ev_isa isa) {
+    size_t size = ev_layer_size(outputs, inputs);
+    return ev_layer_init(misaligned(size), size, outputs, inputs, weights, bias, isa);
+}
+
 static inline ev_mixture *new_mixture(size_t components, size_t dimension, const float *weights,
                                       const float *means, const float *variances, ev_isa isa) {
     size_t size = ev_mixture_size(components, dimension);
