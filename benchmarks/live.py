@@ -67,7 +67,7 @@ def delay(verifier, sentences, folder):
         return (wet / wet.std() + 10 ** (-15 / 20) * noise / noise.std()) * dry.std()
 
     for place, colour in (("quiet", lambda dry: dry), ("room and noise", in_room)):
-        delays, counts = [], []
+        delays, counts, unended = [], [], 0
         for sentence in sentences:
             stream, moments = verifier.stream(), []
             samples = recorded(colour(np.concatenate([silence(1), sentence, silence(2)])))
@@ -75,13 +75,16 @@ def delay(verifier, sentences, folder):
                 began = time.thread_time()
                 verdicts = stream.push(chunk)
                 moments += [count * CHUNK_SECONDS + time.thread_time() - began] * len(verdicts)
-            answered = moments and not stream.flush()
-            delays.append(moments[-1] - 1 - spoken(sentence).stop / RATE if answered else np.inf)
-            counts.append(len(moments))
+            if stream.flush():
+                unended += 1
+            elif moments:
+                delays.append(moments[-1] - 1 - spoken(sentence).stop / RATE)
+                counts.append(len(moments))
         median, high, worst = 1000 * np.percentile(delays, [50, 95, 100], method="higher")
         print(
             f"delay, {place}: median {median:.0f} ms, 95th percentile {high:.0f} ms, worst "
-            f"{worst:.0f} ms; {np.sum(np.array(delays) <= 0.6)} of {len(delays)} within 600 ms; "
+            f"{worst:.0f} ms; {np.sum(np.array(delays) <= 0.6)} of {len(sentences)} within 600 ms, "
+            f"{unended} still open after 2 s, {len(sentences) - len(delays) - unended} not heard; "
             f"{np.mean(counts):.1f} utterances a sentence"
         )
 

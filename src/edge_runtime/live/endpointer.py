@@ -13,12 +13,15 @@ from edge_runtime.quality import DECIBELS
 from firmware_bindings import frontend
 
 # In frames.
-PAUSE = 48  # ends an utterance, and leaves a verdict within 600 ms of the last word
+PAUSE = 46  # ends an utterance, and leaves a verdict within 600 ms of the last word
 MARGIN = 28  # of audio kept on each side of the speech
 LONGEST = 30 * FRAMES_PER_SECOND
 SOONEST_LOOK = 2 * STEP
 
-FAINT_DECIBELS = 25.0  # this far under the recent speech, an echo or a breath is part of the pause
+# In decibels. The detector keeps echoes and breaths, which must not hold up a verdict.
+FAINT = 25.0  # under the recent peak, a frame is part of a pause
+OVER_NOISE = 8.0  # and so is one that is not this far over the noise,
+STRONG = 12.0  # unless it is this near the peak
 
 
 class Utterance(NamedTuple):
@@ -106,10 +109,8 @@ class Endpointer:
         first = max(self._settled - detector.reach[0], 0) // STEP * STEP
         samples = read_audio(self._cut(first, now), rate, self._rate)
         levels = frontend.levels(samples, rate)
-        speech = detector.speech(levels).nonzero()[0]
-        energy = levels[speech, frontend.ENERGY]
-        speech = first + speech[energy > energy.max(initial=-np.inf) - FAINT_DECIBELS / DECIBELS]
-        return speech[speech >= self._settled]
+        speech: np.ndarray = first + _distinct(detector.speech(levels), levels[:, frontend.ENERGY])
+        return speech.compress(speech >= self._settled)
 
     def _settle(self, speech: np.ndarray, settled: int) -> list[Utterance]:
         utterances = []
@@ -145,3 +146,15 @@ class Endpointer:
 
     def _sample(self, frame: int) -> int:
         return frame * self._rate // FRAMES_PER_SECOND
+
+
+def _distinct(is_speech: np.ndarray, energy: np.ndarray) -> np.ndarray:
+    """The indices of the speech frames that stand out from a pause. Both arrays are (T,)."""
+    speech: np.ndarray = is_speech.nonzero()[0]
+    if len(speech):
+        decibels = DECIBELS * energy
+        peak, noise = decibels[speech].max(), np.sort(decibels)[len(decibels) // 10]
+        speech = speech[
+            decibels[speech] > max(peak - FAINT, min(noise + OVER_NOISE, peak - STRONG))
+        ]
+    return speech

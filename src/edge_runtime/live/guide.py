@@ -39,7 +39,7 @@ def record(listener: Listener, source: Source) -> list[Samples]:
     for line in PROMPT:
         warn(line)
     endpointer = Endpointer(listener, source.rate)
-    takes: list[list[Samples]] = []
+    spoken: list[tuple[Samples, float]] = []
     collected = elapsed = last_speech = 0.0
     with Meter() as meter:
         for chunk in source.chunks:
@@ -47,9 +47,7 @@ def record(listener: Listener, source: Source) -> list[Samples]:
             for utterance in endpointer.push(chunk):
                 heard = listener.hear(utterance.samples, source.rate, {}, {})
                 if heard.observation:
-                    if len(takes) * TAKE_SECONDS <= collected <= GOAL_SECONDS - TAKE_SECONDS:
-                        takes.append([])
-                    takes[-1].append(utterance.samples)
+                    spoken.append((utterance.samples, heard.seconds))
                     collected, last_speech = collected + heard.seconds, elapsed
             meter.show(chunk, collected + endpointer.open_seconds, elapsed)
             waited = elapsed - last_speech - endpointer.open_seconds
@@ -60,6 +58,19 @@ def record(listener: Listener, source: Source) -> list[Samples]:
             f"heard only {collected:.1f} s of speech, so nothing was enrolled; "
             "check the microphone's level, come closer and try again"
         )
+    return _takes(spoken, collected)
+
+
+def _takes(spoken: list[tuple[Samples, float]], remaining: float) -> list[Samples]:
+    """Join utterances, each given with its speech, so that no recording is too short to vet."""
+    takes: list[list[Samples]] = [[]]
+    held = 0.0
+    for samples, seconds in spoken:
+        if min(held, remaining) >= TAKE_SECONDS:
+            takes.append([])
+            held = 0.0
+        takes[-1].append(samples)
+        held, remaining = held + seconds, remaining - seconds
     return [np.concatenate(take) for take in takes]
 
 

@@ -33,8 +33,8 @@ def judge_request(
         score = decide(verifier, verdict.speaker, part, rate).score
         if score is not None and score < DOUBT and not decide(verifier, speaker, part, rate):
             reason = f"another voice seems to speak from {start:.1f} to {end:.1f} s"
-            named = {} if speaker is not None else {"speaker": None, "feature": None}
-            return replace(verdict, decision="reject", reason=reason, **named)
+            refusal = replace(verdict, decision="reject", reason=reason)
+            return refusal if speaker else replace(refusal, speaker=None, feature=None)
     return verdict
 
 

@@ -12,7 +12,8 @@ from edge_runtime.console import warn
 from edge_runtime.live.peer import Address, Peer, PeerError
 
 NAME = "the speech-to-text server"
-DESCRIBE_SECONDS = 0.3  # Home Assistant waits as little as a second
+# Home Assistant waits as little as a second for a description.
+DESCRIBE_SECONDS, FIRST_DESCRIBE_SECONDS = 0.3, 0.9
 LOOKUP_SECONDS = 15.0
 TRANSCRIPT_SECONDS = 120.0
 # The gate judges a request when the client ends it, and drops partial transcripts.
@@ -33,7 +34,8 @@ class Upstream:
         return self._lookup
 
     async def describe(self) -> Event:
-        await asyncio.wait([self.refresh()], timeout=DESCRIBE_SECONDS)
+        patience = DESCRIBE_SECONDS if self._programs else FIRST_DESCRIBE_SECONDS
+        await asyncio.wait([self.refresh()], timeout=patience)
         if not self._programs:
             raise PeerError(f"{NAME} at {self.address} has not described itself; check --upstream")
         info = Info().event()

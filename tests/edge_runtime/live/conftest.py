@@ -42,7 +42,7 @@ def real(data, tmp_path_factory):
     files = {name: [folder / path for path in paths] for name, *paths in rows}
     verifier = Verifier(tmp_path_factory.mktemp("live") / "real.npz")
     owners = {}
-    for name, model in (("adam", "1089-134686"), ("beth", "4446-2271")):
+    for name, model in (("adam", "7729-102255"), ("beth", "8463-294828")):
         verifier.enroll(name, *files[model][:2])
         owners[name] = read(files[model][2])
     strangers = [read(files[model][0]) for model in ("7127-75946", "8555-284447")]

@@ -197,6 +197,13 @@ async def test_describe_gives_the_servers_programs_even_while_it_is_busy(househo
 
 
 @asynchronous
+async def test_describe_is_an_error_until_the_server_has_answered(household):
+    async with gated(household) as server:
+        server.habit = "silent"
+        assert "check --upstream" in Error.from_event(await describe(server.port)).text
+
+
+@asynchronous
 async def test_a_broken_server_gives_an_error_and_no_words(household, clip, monkeypatch, capsys):
     async with gated(household) as server:
         for server.habit in ("crash", "error", "garbled", "silent"):

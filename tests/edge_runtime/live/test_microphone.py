@@ -70,6 +70,14 @@ def test_guided_enrolment_stops_with_enough(household, microphone, launch, finis
     assert not household.verify("jack", clip("cori"), 16000)
 
 
+def test_guided_enrolment_keeps_what_was_said_before_a_silence(microphone, launch, finish, clip):
+    play(microphone, clip("cori", "enroll-1"))
+    process = launch("--enroll", "cori", "--microphone", "--device", "fakemic", "--json")
+    status, (report,), _ = finish(process)
+    assert status == 0 and 3 < report["speech_seconds"] < 7
+    assert "add more speech" in report["advice"][0]
+
+
 def test_guided_enrolment_changes_nothing_if_it_fails(household, microphone, launch, finish, scene):
     play(microphone, scene(gap=30))
     before = household.path.read_bytes()
