@@ -6,9 +6,12 @@ docs/onnx.md describes the graph, and shows how to make CLAIM.npz from audio.
 """
 
 import json
+import os
 import sys
 
 import numpy as np
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when onnxruntime loads
 import onnxruntime
 
 FALSE_ACCEPT_RATE = "0.01"

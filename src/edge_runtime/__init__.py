@@ -1,5 +1,6 @@
 """Everything a device does: read audio, score it, keep the bundle, stream and serve."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,9 @@ __all__ = [
     "Verifier",
 ]
 _MODULES = {"EnrolmentReport": "advice", "Verdict": "verdict", "Verifier": "verifier"}
+
+# Without this, loading onnxruntime stores an identifier of the device and reports to its maker.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def __getattr__(name: str) -> Any:

@@ -29,6 +29,7 @@ MESSAGES = {
     "Node": {
         "input": "1 string*",
         "output": "2 string*",
+        "name": "3 string",
         "op_type": "4 string",
         "attribute": "5 Attribute*",
     },

@@ -50,6 +50,8 @@ def _shorten(graph: onnx.GraphProto, names: dict[str, str]) -> None:
         )
         if not node.output:
             node.output.extend(names.setdefault(name, str(len(names))) for name in old.output)
+            # Older releases of onnxruntime fail to optimise nodes that have no name.
+            node.name = node.output[0]
         names.update(zip(old.output, node.output, strict=True))
     del graph.node[:]
     graph.node.extend(kept.values())

@@ -169,15 +169,15 @@ def test_the_graph_refuses_inputs_that_do_not_fit(switched, wrong):
 @pytest.mark.parametrize("rate", [RATE, 8000])
 def test_the_documented_example_needs_only_onnxruntime(copies, voices, monkeypatch, rate):
     monkeypatch.chdir(copies[1].parent)
-    verifier = Verifier("home.onnx")
-    verifier.enroll("alice", voices / "linda/enroll-1.flac")
-    soundfile.write("claim.wav", samples_of(voices / "linda/claim-1.flac", rate), rate)
+    claim = Path("examples/voices/john/claim-1.flac")
+    claim.parent.mkdir(parents=True)
+    soundfile.write(claim, samples_of(voices / "john/claim-1.flac", rate), rate)
     exec(re.search("```python(.*?)```", (ROOT / "docs/onnx.md").read_text(), re.S)[1], {})
     example = ROOT / "examples/onnx_alone.py"
     assert "edge_runtime" not in example.read_text()
-    command = [sys.executable, example, "home.onnx", "alice", "claim.npz"]
+    command = [sys.executable, example, "home.onnx", "john", "claim.npz"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
-    verdict = verifier.verify("alice", "claim.wav")
+    verdict = Verifier("home.onnx").verify("john", claim)
     assert result.stdout.startswith(verdict.decision)
     assert not result.stderr
     numbers = [float(number) for number in re.findall(r"-?\d+\.\d+", result.stdout)]
@@ -253,6 +253,19 @@ def test_a_device_needs_no_onnx_package_and_is_told_of_the_extra(copies, voices)
     refused = run(["onnxruntime"], "--claim", "john", claim)
     assert refused.returncode == 2
     assert "'onnx' extra" in refused.stderr
+
+
+def test_onnxruntime_leaves_no_telemetry(switched, voices, tmp_path):
+    home = tmp_path / "home"
+    home.mkdir()
+    claim = voices / "john/claim-1.flac"
+    for command in (
+        ["edge-verify", "--bundle", switched[1], "--identify", claim],
+        ["edge-export", switched[0], "--speakers", "linda", "--output", tmp_path / "cut.onnx"],
+    ):
+        program = Path(sys.executable).with_name(command[0])
+        assert subprocess.run([program, *command[1:]], env={"HOME": str(home)}).returncode < 2
+    assert not list(home.iterdir())
 
 
 def test_a_damaged_file_is_refused(copies):
