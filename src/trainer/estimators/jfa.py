@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -74,10 +75,11 @@ def _factors_path(part: Slice, key: str) -> Path:
 def _write_speaker_factors(
     statistics: Statistics, solver: Factors, key: str, slices: Sequence[Slice]
 ) -> None:
-    for part in slices:
-        if not _factors_path(part, key).exists():
-            with writing(_factors_path(part, key)) as file:
-                np.save(file, solver.vectors(_pooled(statistics, part)))
+    missing = [part for part in slices if not _factors_path(part, key).exists()]
+    rows = chain.from_iterable(map(solver.vectors, _speaker_batches(statistics, missing)))
+    for part in missing:
+        with writing(_factors_path(part, key)) as file:
+            np.save(file, np.array(list(islice(rows, part.voices().max() + 1))))
 
 
 def _residual_batches(
