@@ -1,4 +1,4 @@
-"""The inner loops of scoring: mixture statistics, network layers, and products with int8 matrices."""
+"""The inner loops of scoring: mixture statistics, network layers and int8 products."""
 
 import math
 from typing import Any
