@@ -35,7 +35,7 @@ model: $(VENV)/.workstation
 # The peers bring PyTorch, so they get an environment of their own.
 benchmark:
 	$(PYTHON) -m venv build/peers
-	build/peers/bin/pip install -q '.[train,onnx]' -r benchmarks/requirements.txt
+	build/peers/bin/pip install -q '.[train]' -r benchmarks/requirements.txt
 	build/peers/bin/python benchmarks/claims.py $(OPTIONS)
 
 $(BIN)/python:

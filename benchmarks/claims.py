@@ -127,10 +127,10 @@ def stages(work):
     per_operation, per_byte = product / 384**3, copy / (2 * block.size)
     pipeline, listener, samples = PACKAGED.system.pipelines[0], PACKAGED.listener, speech(3)
     verifier = crowd(work / "stages.npz", 1, [pipeline])
-    roster, stream = verifier.bundle.alone("0"), pipeline.branches[0].ubm.feature.streams[0]
+    roster, stream = verifier.bundle.alone("0"), pipeline.branches[0].encoder.feature.streams[0]
     levels, cepstra = frontend.extract(samples, stream.front_end)
     passage = Passage(samples, RATE, listener.detector)
-    frames = passage.frames(pipeline.branches[0].ubm.feature)
+    frames = passage.frames(pipeline.branches[0].encoder.feature)
     observation = listener.hear(samples, RATE, *roster.needs).observation
 
     def score():
@@ -160,7 +160,7 @@ def stages(work):
             4 * frames.nbytes * per_byte,
         ),
     ]
-    for encoder in (branch.ubm for branch in pipeline.branches):
+    for encoder in (branch.encoder for branch in pipeline.branches):
         layers = getattr(encoder, "layers", ())
         rows, width, operations = (
             len(frames),

@@ -29,7 +29,7 @@ pipeline = json.loads(metadata["pipelines"])[number]
     ["scores", "thresholds"],
     {
         "frames": claim["frames"].astype(np.float32),
-        "signal_to_noise": claim["signal_to_noise"].astype(np.float32),
+        "quality": claim["quality"].astype(np.float32),
         "pipeline": np.array(number, np.int64),
         "rows": np.array([speaker["row"]], np.int64),
         "bar": np.array(pipeline["bars"][FALSE_ACCEPT_RATE], np.float32),

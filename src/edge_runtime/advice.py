@@ -40,7 +40,7 @@ def advice(recordings: Sequence[Heard], total_seconds: float) -> Iterator[str]:
         if heard.observation is None:
             yield f"recording {number} was left out ({heard.shortfall})"
             continue
-        if heard.observation.signal_to_noise[0] < NOISY_DECIBELS:
+        if heard.observation.quality[0, 1] / heard.seconds < NOISY_DECIBELS:
             yield f"recording {number} is noisy; find a quieter place or come closer"
         if _is_clipped(heard):
             yield f"recording {number} is clipped; lower the microphone's gain"

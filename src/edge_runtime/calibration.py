@@ -17,8 +17,7 @@ from edge_runtime.errors import InputError
 
 DEFAULT_FALSE_ACCEPT_RATE = 0.01
 LOWEST_RATE, HIGHEST_RATE = 1e-6, 0.5
-# Quality is kept as sums, so that it adds over a speaker's recordings: seconds of speech, and
-# those seconds times the signal-to-noise ratio and times the variety of sounds.
+# The columns of `Passage.quality`.
 QUALITY_SIZE = 3
 TRAITS = 1 + QUALITY_SIZE
 
@@ -48,7 +47,7 @@ class Calibration:
     """`weights` (TRAITS, 4, TRAITS) are four bilinear forms in the enrolment's and the claim's
     traits: the impostors' mean, their log deviation, the log slope and the offset.
 
-    Traits are held within `lowest` and `highest` (QUALITY_SIZE,), the range seen in training.
+    Traits are held within `lowest` and `highest` (QUALITY_SIZE,).
     A share exp(`log_rates`) of impostors pass `deviations`; both are (points,).
     """
 
@@ -93,20 +92,10 @@ class Calibration:
 
 
 def quality_measures(quality: Array) -> Array:
-    """Brevity (one over the root of seconds), signal-to-noise ratio and variety, (N, 3)."""
+    """One over the root of seconds, signal-to-noise ratio, and phrases a second: (N, 3)."""
     seconds = quality[:, :1]
     measures: Array = namespace(quality).concat([seconds**-0.5, quality[:, 1:] / seconds], axis=1)
     return measures
-
-
-def recording_quality(seconds: Array, signal_to_noise: Array, counts: Array) -> Array:
-    """(B, QUALITY_SIZE). Variety is the entropy of the UBM's `counts` (B, C): a word has little."""
-    xp = namespace(counts)
-    shares = counts / xp.sum(counts, axis=1, keepdims=True) + 1e-9
-    variety = -xp.vecdot(shares, xp.log(shares))
-    sums = [seconds, seconds * signal_to_noise, seconds * variety]
-    quality: Array = xp.concat([column[:, None] for column in sums], axis=1)
-    return quality
 
 
 def checked_rate(false_accept_rate: float) -> float:

@@ -17,6 +17,9 @@ class Cohort:
     cohort scores count, which makes each of them adaptive.
 
     `probe_moments` (2, probes) holds the T-norm mean and deviation of each probe, for TZ-norm.
+
+    A voice that the cohort does not cover, in another language say, scores low and evenly against
+    all of it, which would lift its impostors. So no mean or deviation counts as under `floors`.
     """
 
     method: str
@@ -24,6 +27,7 @@ class Cohort:
     voiceprints: Matrix | None = None
     probes: Matrix | None = None
     probe_moments: Array | None = None
+    floors: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         require(self.method in METHODS, f"the method must be one of {', '.join(METHODS)}")
@@ -40,13 +44,13 @@ class Cohort:
         scores = scorer.compare(voiceprints, self.probes.dense).T
         if self.probe_moments is not None:
             scores = (scores - self.probe_moments[0]) / self.probe_moments[1]
-        return top_moments(scores, self.top)
+        return self._moments(scores)
 
     def claim_moments(self, scorer: Scorer, probes: Probes) -> Moments | None:
         """The T-norm mean and deviation of each claim, (B, 1) each."""
         if self.voiceprints is None or self.method in ("none", "z"):
             return None
-        return top_moments(scorer.compare(self.voiceprints, probes), self.top)
+        return self._moments(scorer.compare(self.voiceprints, probes))
 
     def normalise(self, scores: Array, speakers: Moments | None, claims: Moments | None) -> Array:
         """(B, S) to (B, S)."""
@@ -56,6 +60,13 @@ class Cohort:
         start = scores if self.method == "s" else by_claim
         by_speaker: Array = (start - speakers[0].T) / speakers[1].T
         return 0.5 * (by_claim + by_speaker) if self.method == "s" else by_speaker
+
+    def _moments(self, scores: Array) -> Moments:
+        mean, deviation = top_moments(scores, self.top)
+        if self.floors is None:
+            return mean, deviation
+        xp = namespace(scores)
+        return xp.maximum(mean, self.floors[0]), xp.maximum(deviation, self.floors[1])
 
 
 def top_moments(scores: Array, top: int) -> Moments:

@@ -95,6 +95,6 @@ def _together(recordings: Sequence[Heard]) -> Enrolment:
 def _likelihood(side: Side, observation: Observation) -> float:
     """A device is not told a speaker's gender, so the likelier UBM stands for it."""
     pipeline = min(side.candidates, key=lambda candidate: candidate.name)
-    if pipeline.telephone and pipeline.branches[0].ubm not in observation.evidence:
+    if pipeline.telephone and pipeline.branches[0].encoder not in observation.evidence:
         pipeline = pipeline.telephone
-    return observation.evidence[pipeline.branches[0].ubm].log_likelihood
+    return observation.evidence[pipeline.branches[0].encoder].log_likelihood

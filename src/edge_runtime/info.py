@@ -4,11 +4,12 @@ from typing import Any
 
 from edge_runtime.archive import stored_bits
 from edge_runtime.bundle import Bundle
+from edge_runtime.evidence import Encoder
 from edge_runtime.matrix import Matrix
 from edge_runtime.model import Side
 from edge_runtime.parts import stored_bytes, walk
 from edge_runtime.pipeline import Pipeline
-from edge_runtime.ubm import Encoder, Ubm
+from edge_runtime.ubm import Ubm
 
 
 def describe(bundle: Bundle) -> dict[str, Any]:
@@ -33,7 +34,9 @@ def _pipeline(bundle: Bundle, side: Side, pipeline: Pipeline) -> dict[str, Any]:
     return {
         "name": pipeline.name + (f" ({side.gender})" if side.gender else ""),
         "feature": pipeline.feature,
-        "encoders": [_encoder(each) for each in dict.fromkeys(b.ubm for b in pipeline.branches)],
+        "encoders": [
+            _encoder(each) for each in dict.fromkeys(b.encoder for b in pipeline.branches)
+        ],
         "telephone_band": pipeline.telephone is not None,
         "bits": min(stored_bits(matrix.values) for matrix in matrices),
         "bytes": stored_bytes(pipeline),

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from edge_runtime.arrays import Array, namespace, require
+from edge_runtime.evidence import Evidence
 from edge_runtime.features import Feature
 from edge_runtime.scorers.embedding import Affine
-from edge_runtime.ubm import Evidence
 from firmware_bindings.kernels import Layer
 
 VARIANCE_FLOOR = 1e-3

@@ -8,10 +8,10 @@ import numpy as np
 
 from edge_runtime.arrays import Array, require
 from edge_runtime.audio import MAX_RATE, MIN_RATE, Audio, read_passages
+from edge_runtime.calibration import QUALITY_SIZE
 from edge_runtime.detector import Detector
+from edge_runtime.evidence import Encoder, Evidence
 from edge_runtime.passage import Passage
-from edge_runtime.quality import is_narrowband, signal_to_noise
-from edge_runtime.ubm import Encoder, Evidence
 from firmware_bindings.frontend import FrontEndSettings
 
 MIN_SPEECH_SECONDS = 0.15
@@ -21,23 +21,28 @@ Needs = dict[Encoder, bool]
 
 
 def merged_needs(needs: Sequence[Needs]) -> Needs:
-    return {ubm: any(each.get(ubm) for each in needs) for one in needs for ubm in one}
+    return {encoder: any(each.get(encoder) for each in needs) for one in needs for encoder in one}
 
 
 class Observation(NamedTuple):
-    """B recordings that hold speech: `seconds` of it and its `signal_to_noise` in dB, both (B,)."""
+    """B recordings that hold speech: the sums of `Passage.quality` (B, 3), and evidence."""
 
-    seconds: Array
-    signal_to_noise: Array
+    quality: Array
     evidence: dict[Encoder, Evidence]
 
     @classmethod
     def stack(cls, batches: Sequence["Observation"]) -> "Observation":
-        shared = [ubm for ubm in batches[0].evidence if all(ubm in b.evidence for b in batches)]
+        shared = [
+            encoder
+            for encoder in batches[0].evidence
+            if all(encoder in b.evidence for b in batches)
+        ]
         return cls(
-            np.concatenate([batch.seconds for batch in batches]),
-            np.concatenate([batch.signal_to_noise for batch in batches]),
-            {ubm: Evidence.stack([batch.evidence[ubm] for batch in batches]) for ubm in shared},
+            np.concatenate([batch.quality for batch in batches]),
+            {
+                encoder: Evidence.stack([batch.evidence[encoder] for batch in batches])
+                for encoder in shared
+            },
         )
 
 
@@ -86,25 +91,24 @@ class Listener:
         """
         likely = _first_front_end(wide)
         evidence: dict[Encoder, Evidence] = {}
-        seconds = decibel_seconds = 0.0
+        seconds, quality = 0.0, np.zeros((1, QUALITY_SIZE), np.float32)
         narrowband = False
         for samples in read_passages(audio, self.sample_rate, sample_rate):
             passage = Passage(samples, self.sample_rate, self.detector, likely)
             if not seconds:
                 opening = passage
-                narrowband = is_narrowband(passage.levels, passage.is_speech)
+                narrowband = passage.narrowband
             if not passage.seconds:
                 continue
-            for ubm, keep_frames in (narrow if narrowband else wide).items():
-                more = ubm.evidence(passage.frames(ubm.feature), keep_frames)
-                evidence[ubm] = evidence[ubm] + more if seconds else more
+            for encoder, keep_frames in (narrow if narrowband else wide).items():
+                more = encoder.evidence(passage.frames(encoder.feature), keep_frames)
+                evidence[encoder] = evidence[encoder] + more if seconds else more
             seconds += passage.seconds
-            decibel_seconds += passage.seconds * signal_to_noise(passage.levels, passage.is_speech)
+            quality += passage.quality
         if seconds < MIN_SPEECH_SECONDS:
             return Heard(None, seconds, narrowband, opening)
-        measures = np.array([[seconds], [decibel_seconds / seconds]], np.float32)
-        return Heard(Observation(measures[0], measures[1], evidence), seconds, narrowband, opening)
+        return Heard(Observation(quality, evidence), seconds, narrowband, opening)
 
 
 def _first_front_end(needs: Needs) -> FrontEndSettings | None:
-    return next((ubm.feature.streams[0].front_end for ubm in needs), None)
+    return next((encoder.feature.streams[0].front_end for encoder in needs), None)

@@ -68,7 +68,7 @@ def with_bundle(contents: bytes, bundle: Bundle) -> bytes:
 
 def features_of(pipeline: Pipeline) -> list[Feature]:
     """What the graph's `frames` hold for this pipeline, side by side."""
-    return list(dict.fromkeys(branch.ubm.feature for branch in pipeline.branches))
+    return list(dict.fromkeys(branch.encoder.feature for branch in pipeline.branches))
 
 
 def speaker_arrays(bundle: Bundle) -> dict[str, Array]:

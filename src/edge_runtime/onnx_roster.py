@@ -14,12 +14,12 @@ from edge_runtime.arrays import Array
 from edge_runtime.bundle import Bundle
 from edge_runtime.calibration import Policy
 from edge_runtime.errors import BundleError
+from edge_runtime.evidence import Evidence
 from edge_runtime.features import Feature
 from edge_runtime.observation import Needs, Observation, merged_needs
 from edge_runtime.onnx_archive import features_of, read_onnx
 from edge_runtime.pipeline import Pipeline
 from edge_runtime.roster import Roster, Trials
-from edge_runtime.ubm import Evidence
 
 
 class Graph:
@@ -94,7 +94,7 @@ class OnnxRoster(Roster):
             frames = [observation.evidence[keeper].frames[0] for keeper in _needs(pipeline)]
             inputs = {
                 "frames": np.hstack(frames, dtype=np.float32),
-                "signal_to_noise": np.array(observation.signal_to_noise.item(), np.float32),
+                "quality": observation.quality[0],
                 "pipeline": np.array(self.numbers[pipeline is not self.pipeline], np.int64),
                 "rows": self.rows[members],
                 "bar": np.array(pipeline.calibration.bar(policy), np.float32),
@@ -117,7 +117,7 @@ def open_onnx(contents: bytes) -> Bundle:
 
 
 def _needs(pipeline: Pipeline) -> Needs:
-    span = math.lcm(*(getattr(branch.ubm, "span", 1) for branch in pipeline.branches))
+    span = math.lcm(*(getattr(branch.encoder, "span", 1) for branch in pipeline.branches))
     return {FrameKeeper(feature, span): True for feature in features_of(pipeline)}
 
 

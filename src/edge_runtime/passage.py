@@ -5,10 +5,12 @@ import numpy as np
 from edge_runtime.arrays import Array
 from edge_runtime.detector import Detector
 from edge_runtime.features import Cepstra, Feature
+from edge_runtime.quality import is_narrowband, signal_to_noise
 from firmware_bindings import frontend
 from firmware_bindings.frontend import FrontEndSettings
 
 FRAMES_PER_SECOND = 100
+PAUSE_FRAMES = 30
 
 
 class Passage:
@@ -34,6 +36,21 @@ class Passage:
     @property
     def seconds(self) -> float:
         return len(self.speech) / FRAMES_PER_SECOND
+
+    @property
+    def narrowband(self) -> bool:
+        return is_narrowband(self.levels, self.is_speech)
+
+    @property
+    def quality(self) -> Array:
+        """What calibration knows of the audio, as sums that add over passages and recordings:
+        seconds of speech, those seconds times the signal-to-noise ratio in dB, and phrases.
+
+        A phrase is speech between pauses. Short phrases are the mark of a repeated wake word.
+        """
+        phrases = 1 + np.count_nonzero(self.speech[1:] - self.speech[:-1] > PAUSE_FRAMES)
+        decibels = signal_to_noise(self.levels, self.is_speech)
+        return np.array([self.seconds, self.seconds * decibels, phrases], np.float32)
 
     def frames(self, feature: Feature) -> Array:
         """The speech frames, (T, D)."""

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_runtime.arrays import Array, require
-from edge_runtime.calibration import QUALITY_SIZE, Calibrated, Calibration, recording_quality
+from edge_runtime.calibration import QUALITY_SIZE, Calibrated, Calibration
 from edge_runtime.cohort import Cohort, Moments
+from edge_runtime.evidence import Encoder, Evidence
 from edge_runtime.matrix import Matrix
 from edge_runtime.observation import Needs, Observation, merged_needs
 from edge_runtime.scorers import Scorer
-from edge_runtime.ubm import Encoder, Evidence
 
 
 class Enrolled(NamedTuple):
@@ -33,7 +33,7 @@ class Gallery(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Branch:
-    ubm: Encoder
+    encoder: Encoder
     scorer: Scorer
     cohort: Cohort
 
@@ -66,21 +66,17 @@ class Pipeline:
     @cached_property
     def feature(self) -> str:
         """Either "mfcc" or "modgdf", or "mfcc+modgdf" for a fusion."""
-        streams = [stream for branch in self.branches for stream in branch.ubm.feature.streams]
+        streams = [stream for branch in self.branches for stream in branch.encoder.feature.streams]
         return "+".join(sorted({stream.front_end.kind for stream in streams}))
 
     @property
     def summary_size(self) -> int:
         return QUALITY_SIZE + sum(branch.scorer.summary_size for branch in self.branches)
 
-    def quality(self, observation: Observation) -> Array:
-        counts = observation.evidence[self.branches[0].ubm].counts
-        return recording_quality(observation.seconds, observation.signal_to_noise, counts)
-
     def summaries(self, observation: Observation) -> Array:
         """What enrolment keeps of each recording, (B, W). A speaker is the sum of their rows."""
-        parts = [b.scorer.summaries(observation.evidence[b.ubm]) for b in self.branches]
-        return np.concatenate([self.quality(observation), *parts], axis=1)
+        parts = [b.scorer.summaries(observation.evidence[b.encoder]) for b in self.branches]
+        return np.concatenate([observation.quality, *parts], axis=1)
 
     def branch_summaries(self, summaries: Array) -> Sequence[Array]:
         edges = accumulate((b.scorer.summary_size for b in self.branches), initial=QUALITY_SIZE)
@@ -97,15 +93,15 @@ class Pipeline:
     def score(self, gallery: Gallery, observation: Observation) -> Calibrated:
         """Every recording against every speaker."""
         first, *others = [
-            weight * branch.score(enrolled, observation.evidence[branch.ubm])
+            weight * branch.score(enrolled, observation.evidence[branch.encoder])
             for branch, weight, enrolled in zip(
                 self.branches, self.weights, gallery.branches, strict=True
             )
         ]
         fused = sum(others, first)
-        return self.calibration.apply(fused, gallery.calibration_terms, self.quality(observation))
+        return self.calibration.apply(fused, gallery.calibration_terms, observation.quality)
 
 
 def needs_of(pipelines: Iterable[Pipeline]) -> Needs:
     branches = (branch for pipeline in pipelines for branch in pipeline.branches)
-    return merged_needs([{branch.ubm: branch.scorer.needs_frames} for branch in branches])
+    return merged_needs([{branch.encoder: branch.scorer.needs_frames} for branch in branches])

@@ -47,21 +47,21 @@ def kl_divergence(pipeline: Pipeline, enrolment: Enrolment) -> float:
     from edge_runtime.scorers.gmm import GmmScorer
 
     branch = pipeline.branches[0]
-    assert isinstance(branch.ubm, Ubm)
-    evidence = enrolment.observation.evidence[branch.ubm]
+    assert isinstance(branch.encoder, Ubm)
+    evidence = enrolment.observation.evidence[branch.encoder]
     if isinstance(branch.scorer, GmmScorer):
         shifts = branch.scorer.voiceprints(branch.scorer.summaries(evidence).sum(axis=0)[None])
     else:
         shifts = evidence.sums.sum(axis=0) / (evidence.counts.sum(axis=0)[:, None] + MAP_RELEVANCE)
-    shifts = shifts.reshape(len(branch.ubm.weights), -1)
-    return 0.5 * float(branch.ubm.weights @ np.vecdot(shifts, shifts))
+    shifts = shifts.reshape(len(branch.encoder.weights), -1)
+    return 0.5 * float(branch.encoder.weights @ np.vecdot(shifts, shifts))
 
 
 def mutual_information(pipeline: Pipeline, enrolment: Enrolment) -> float:
     """Algorithm 1, in bits: between the feature and the complex Fourier transform."""
     from edge_runtime.information import feature_information
 
-    return feature_information(enrolment.passages, pipeline.branches[0].ubm.feature)
+    return feature_information(enrolment.passages, pipeline.branches[0].encoder.feature)
 
 
 def best_mixture(pipeline: Pipeline, enrolment: Enrolment) -> float:

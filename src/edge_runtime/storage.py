@@ -12,7 +12,7 @@ from edge_runtime import archive
 from edge_runtime.arrays import require
 from edge_runtime.atomic import exclusive
 from edge_runtime.bundle import Bundle
-from edge_runtime.calibration import Policy
+from edge_runtime.calibration import QUALITY_SIZE, Policy
 from edge_runtime.errors import BundleError, EdgeVerifyError
 from edge_runtime.model import Model
 from edge_runtime.observation import Observation
@@ -129,10 +129,11 @@ def _rehearse(bundle: Bundle) -> None:
 
 def _rehearsal_score(pipeline: Pipeline) -> float:
     evidence = {
-        ubm: ubm.evidence(np.eye(64, ubm.feature.dimensions, dtype=np.float32), keep_frames)
-        for ubm, keep_frames in needs_of([pipeline]).items()
+        encoder: encoder.evidence(
+            np.eye(64, encoder.feature.dimensions, dtype=np.float32), keep_frames
+        )
+        for encoder, keep_frames in needs_of([pipeline]).items()
     }
-    one = np.ones(1, np.float32)
-    observation = Observation(one, one, evidence)
+    observation = Observation(np.ones((1, QUALITY_SIZE), np.float32), evidence)
     result = pipeline.score(pipeline.gallery(pipeline.summaries(observation)), observation)
     return float(result.log_ratio(result.deviations).item()) + pipeline.calibration.bar(Policy())

@@ -14,7 +14,6 @@ from edge_runtime.bundle import Bundle
 from edge_runtime.calibration import QUALITY_SIZE
 from edge_runtime.observation import Observation
 from edge_runtime.onnx_archive import features_of, speaker_arrays, with_bundle
-from edge_runtime.passage import FRAMES_PER_SECOND
 from edge_runtime.pipeline import Enrolled, Gallery, Pipeline, needs_of
 from edge_runtime.roster import Trials
 from export.onnx_compact import compact
@@ -22,7 +21,6 @@ from export.onnx_parts import (
     Traced,
     TracedMatrix,
     apply,
-    frame_count,
     op,
     traced_evidence,
     traced_pipeline,
@@ -41,7 +39,7 @@ def _graph(bundle: Bundle) -> onnx.ModelProto:
     them here and written out a second time."""
     claim = {
         "frames": ndx.argument(shape=("frames", "dimensions"), dtype=ndx.float32),
-        "signal_to_noise": ndx.argument(shape=(), dtype=ndx.float32),
+        "quality": ndx.argument(shape=(QUALITY_SIZE,), dtype=ndx.float32),
         "pipeline": ndx.argument(shape=(), dtype=ndx.int64),
         "rows": ndx.argument(shape=("speakers",), dtype=ndx.int64),
         "bar": ndx.argument(shape=(), dtype=ndx.float32),
@@ -91,8 +89,7 @@ def _trials(pipeline: Pipeline, gallery: Gallery, claim: Mapping[str, Traced]) -
     frames = apply(op.reshape, claim["frames"], (0, edges[-1]))
     own = {f: frames[:, a:b] for f, (a, b) in zip(features, pairwise(edges), strict=True)}
     evidence = {each: traced_evidence(each, own[each.feature]) for each in needs_of([pipeline])}
-    seconds = frame_count(claim["frames"]) / FRAMES_PER_SECOND
-    result = pipeline.score(gallery, Observation(seconds, claim["signal_to_noise"][None], evidence))
+    result = pipeline.score(gallery, Observation(claim["quality"][None, :], evidence))
     scores, thresholds = result.log_ratio(result.deviations), result.log_ratio(claim["bar"])
     return Trials(scores, thresholds, result.deviations)
 

@@ -14,13 +14,14 @@ from spox.opset.ai.onnx import v21
 
 from edge_runtime.archive import stored_bits, unpack_nibbles
 from edge_runtime.arrays import TINY, Array
+from edge_runtime.evidence import Encoder, Evidence
 from edge_runtime.matrix import Matrix
 from edge_runtime.network import Network
 from edge_runtime.parts import children, rebuilt, walk
 from edge_runtime.pipeline import Pipeline
 from edge_runtime.scorers.gmm import GmmScorer
 from edge_runtime.scorers.ivector import Factors
-from edge_runtime.ubm import MIN_POSTERIOR, Encoder, Evidence, Ubm
+from edge_runtime.ubm import MIN_POSTERIOR, Ubm
 
 # An ndonnx array, which stands wherever the runtime expects NumPy's.
 Traced = Any

@@ -1,12 +1,13 @@
 """Draws a cohort for score normalisation from the training speakers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from edge_runtime.arrays import Array
 from edge_runtime.cohort import Cohort
+from edge_runtime.evidence import Evidence
 from edge_runtime.matrix import Matrix
 from edge_runtime.scorers import Scorer
 from edge_runtime.scorers.embedding import EmbeddingScorer, weighted_mean
@@ -52,6 +53,15 @@ def fit_cohort(
     if moments := settings.method == "tz" and cohort.claim_moments(scorer, probes.dense):
         cohort = replace(cohort, probe_moments=np.hstack(moments).T.astype(np.float32))
     return cohort
+
+
+def with_floors(
+    cohort: Cohort, scorer: Scorer, claims: Iterable[Evidence], quantile: float
+) -> Cohort:
+    """Floor the cohort's moments at a quantile of those that held-out claims get."""
+    moments = (cohort.claim_moments(scorer, scorer.probes(batch)) for batch in claims)
+    mean, deviation = np.quantile(np.vstack([np.hstack(m) for m in moments if m]), quantile, axis=0)
+    return replace(cohort, floors=(float(mean), float(deviation)))
 
 
 def _members(data: Dataset, count: int, pieces: int, rng: np.random.Generator) -> Iterator[Slice]:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_runtime.arrays import Array
+from edge_runtime.evidence import Encoder, Evidence
 from edge_runtime.scorers.embedding import Extractor
-from edge_runtime.ubm import Encoder, Evidence, Ubm
+from edge_runtime.ubm import Ubm
 from trainer.cache import digest, writing
 from trainer.shards import Shard
 from trainer.workers import Workers
@@ -34,21 +35,21 @@ class Slice(NamedTuple):
 class Statistics(NamedTuple):
     """Reads one encoder's cached statistics."""
 
-    ubm: Encoder
+    encoder: Encoder
     key: str
 
     @property
     def mixture(self) -> Ubm:
         """The encoder, for the estimators that need it to be a UBM."""
-        assert isinstance(self.ubm, Ubm)
-        return self.ubm
+        assert isinstance(self.encoder, Ubm)
+        return self.encoder
 
     @property
     def batch_size(self) -> int:
-        return int(np.clip(BATCH_VALUES // math.prod(self.ubm.shape), 128, 512))
+        return int(np.clip(BATCH_VALUES // math.prod(self.encoder.shape), 128, 512))
 
     def read(self, part: Slice, keep_frames: bool = False) -> Evidence:
-        return part.shard.evidence(self.ubm, self.key, part.rows, keep_frames)
+        return part.shard.evidence(self.encoder, self.key, part.rows, keep_frames)
 
     def batches(self, slices: Sequence[Slice], keep_frames: bool = False) -> Iterator[Evidence]:
         """The slices' pieces in order."""
@@ -106,13 +107,13 @@ class Dataset:
         groups = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
         return self.where(group - start for group, start in zip(groups, starts, strict=False))
 
-    def statistics(self, ubm: Encoder) -> Statistics:
-        key = digest(ubm)
-        work = partial(Shard.write_statistics, ubm=ubm, key=key)
+    def statistics(self, encoder: Encoder) -> Statistics:
+        key = digest(encoder)
+        work = partial(Shard.write_statistics, encoder=encoder, key=key)
         shards = [part.shard for part in self.slices]
         for _ in self.workers.map(work, shards, f"{self.label} statistics"):
             pass
-        return Statistics(ubm, key)
+        return Statistics(encoder, key)
 
     def vectors(self, statistics: Statistics, extractor: Extractor) -> "Vectors":
         """Extract every piece's vector to the cache."""

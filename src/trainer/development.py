@@ -9,11 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from edge_runtime.arrays import Array
-from edge_runtime.calibration import recording_quality
 from edge_runtime.errors import InputError
-from edge_runtime.passage import FRAMES_PER_SECOND
+from edge_runtime.evidence import Evidence
 from edge_runtime.pipeline import Branch
-from edge_runtime.ubm import Evidence
 from trainer.cache import generator
 from trainer.corpus import Recording
 from trainer.dataset import Dataset, Statistics
@@ -47,8 +45,7 @@ class Piece(NamedTuple):
     is_phrase: bool
     start: float
     end: float
-    seconds: float
-    signal_to_noise: float
+    quality: Array
     pitch: float
 
     @property
@@ -57,12 +54,17 @@ class Piece(NamedTuple):
 
 
 class Trials(NamedTuple):
-    """Trial i is of piece `claims[i]` against model `models[i]`. A `group` is one kind of trial."""
+    """Trial i is of piece `claims[i]` against model `models[i]`. A `group` is one kind of trial.
+
+    A clean trial has the recipe's first condition on both sides.
+    """
 
     claims: Array
     models: Array
     is_target: Array
     group: Array
+    is_clean: Array
+    is_word: Array
 
 
 class Development:
@@ -73,6 +75,7 @@ class Development:
     ) -> None:
         self.data = data
         self.pieces = list(_pieces(data, orders))
+        self.quality = np.array([piece.quality for piece in self.pieces])
         self.members = list(_enrolments(self.pieces))
         self.speakers = _numbered([self.pieces[own[0]].speaker for own in self.members])
         self.trials = _trials(self.pieces, self.members, source_pattern)
@@ -88,11 +91,6 @@ class Development:
         if (key := (statistics.key, keep_frames)) not in self._batches:
             self._batches[key] = list(statistics.batches(self.data.slices, keep_frames))
         return self._batches[key]
-
-    def piece_quality(self, statistics: Statistics) -> Array:
-        counts = np.concatenate([batch.counts for batch in self.batches(statistics)])
-        measures = np.array([(p.seconds, p.signal_to_noise) for p in self.pieces], np.float32)
-        return recording_quality(measures[:, 0], measures[:, 1], counts)
 
     def piece_summaries(self, branch: Branch, statistics: Statistics) -> Array:
         batches = self.batches(statistics, branch.scorer.needs_frames)
@@ -123,8 +121,7 @@ def _pieces(data: Dataset, orders: Sequence[Order]) -> Iterator[Piece]:
             recording = recordings[shard][row["recording"]]
             condition, is_phrase = divmod(int(row["copy"]), 2)
             place = (condition, bool(is_phrase), float(row["start"]), float(row["end"]))
-            measures = (row["frames"] / FRAMES_PER_SECOND, row["signal_to_noise"], row["pitch"])
-            yield Piece(recording.speaker, recording, *place, *measures)
+            yield Piece(recording.speaker, recording, *place, row["quality"], row["pitch"])
 
 
 def _enrolments(pieces: Sequence[Piece]) -> Iterator[list[int]]:
@@ -143,7 +140,7 @@ def _enrolments(pieces: Sequence[Piece]) -> Iterator[list[int]]:
             continue
         if len(visits[speaker]) == 1:
             own = own[: max(1, len(own) * 3 // 5)]
-        seconds = np.cumsum([pieces[index].seconds for index in own])
+        seconds = np.cumsum([pieces[index].quality[0] for index in own])
         full = own[: int(np.searchsorted(seconds, FULL_ENROLMENT_SECONDS)) + 1]
         yield full
         if len(full) > 1:
@@ -188,7 +185,9 @@ def _trials(
         is_brief,
     )
     group = np.unique(np.column_stack(kinds), axis=0, return_inverse=True)[1]
-    return Trials(claims[kept], models[kept], is_target[kept], group[kept])
+    is_clean = (condition[claims] == 0) & (condition[firsts] == 0)
+    fields = (claims, models, is_target, group, is_clean, spoken_word[claims] > 0)
+    return Trials(*(field[kept] for field in fields))
 
 
 def _genders(pieces: Sequence[Piece]) -> list[str]:

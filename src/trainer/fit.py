@@ -43,7 +43,7 @@ def fit(
     workers: Workers,
     cache: Path,
 ) -> Model:
-    splits = split_speakers(recordings, recipe)
+    splits, names = split_speakers(recordings, recipe), _deployable(recipe)
     cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     listener = Listener(recipe.sample_rate, _detector(splits, augmenter, recipe, cache))
     features = dict.fromkeys(
@@ -68,11 +68,28 @@ def fit(
         _fit_sides(split.gender, recipe, training, development, workers, cache)
         for split, (training, development) in zip(splits, orders, strict=True)
     ]
-    systems = tuple(System(name, tuple(side[name] for side in sides)) for name in recipe.systems)
+    systems = tuple(System(name, tuple(side[name] for side in sides)) for name in names)
     highest = max(stream.front_end.high_hz for feature in features for stream in feature.streams)
     knows_telephone = recipe.telephone or highest <= TELEPHONE_RATE / 2
     wideband_only = not knows_telephone and narrow_share < TELEPHONE_SHARE
     return Model(replace(listener, wideband_only=wideband_only), systems)
+
+
+def _deployable(recipe: Recipe) -> list[str]:
+    """A device tells gender by a pipeline's first UBM, so there a network serves only in fusion."""
+    names = [
+        name
+        for name, system in recipe.systems.items()
+        if not (
+            recipe.gender_dependent
+            and any(map(recipe.starts_with_network, system.switch or [name]))
+        )
+    ]
+    if not names:
+        raise InputError("a gender-dependent network needs a UBM; fuse it after another scorer")
+    if left_out := [name for name in recipe.systems if name not in names]:
+        note(f"left out {', '.join(left_out)}: a gender-dependent system must start with a UBM")
+    return names
 
 
 def _sounds(augmenter: Augmenter) -> list[list[tuple[str, int, int]]]:

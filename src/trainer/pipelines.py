@@ -8,12 +8,12 @@ import numpy as np
 
 from edge_runtime.arrays import Array
 from edge_runtime.cohort import Cohort
+from edge_runtime.evidence import Encoder
 from edge_runtime.features import Feature
 from edge_runtime.pipeline import Branch, Pipeline
 from edge_runtime.scorers import Scorer
 from edge_runtime.scorers.embedding import Cosine, EmbeddingScorer
-from edge_runtime.ubm import Encoder
-from trainer.cohort import fit_cohort
+from trainer.cohort import fit_cohort, with_floors
 from trainer.dataset import Dataset, Statistics
 from trainer.development import Development
 from trainer.estimators.calibration import fit_calibration
@@ -66,17 +66,22 @@ class PipelineTrainer:
         """The pipeline's summary of each development piece."""
         branches, development = self.branches(name), self.development
         parts = [development.piece_summaries(each.branch, each.statistics) for each in branches]
-        return np.hstack([development.piece_quality(branches[0].statistics), *parts])
+        return np.hstack([development.quality, *parts])
 
     def _fit_pipeline(self, name: str) -> TrainedPipeline:
         branches, development = self.branches(name), self.development
         trials = development.trials
         scores = np.array([each.scores for each in branches])
-        weights = grid_search(scores, trials.is_target) if len(branches) > 1 else np.ones(1)
-        quality = development.piece_quality(branches[0].statistics)
-        qualities = development.by_model(quality), quality
+        weights = (
+            grid_search(scores, trials.is_target, trials.is_clean)
+            if len(branches) > 1
+            else np.ones(1)
+        )
+        qualities = development.by_model(development.quality), development.quality
         speakers = int(development.speakers.max()) + 1
-        calibration, ratios = fit_calibration(weights @ scores, trials, *qualities, speakers)
+        calibration, ratios = fit_calibration(
+            weights @ scores, trials, *qualities, speakers, self.recipe.development.word_refusals
+        )
         parts = tuple(each.branch for each in branches)
         error = eer(ratios, trials.is_target)
         fusion = f", weights {np.round(weights.tolist(), 2).tolist()}" if len(parts) > 1 else ""
@@ -99,7 +104,14 @@ class PipelineTrainer:
         statistics = trainer.statistics
         scorer = self._with_subspace_weights(scorer, statistics)
         cohort = fit_cohort(self.data, statistics, scorer, sizes.cohort, self.recipe.seed)
-        branch = Branch(statistics.ubm, scorer, cohort)
+        if sizes.cohort.floor and cohort.method == "s":
+            cohort = with_floors(
+                cohort,
+                scorer,
+                self.development.batches(statistics, scorer.needs_frames),
+                sizes.cohort.floor,
+            )
+        branch = Branch(statistics.encoder, scorer, cohort)
         return TrainedBranch(branch, statistics, self.development.scores(branch, statistics))
 
     def _fit_ubm(self, feature: Feature, settings: UbmSettings) -> ScorerTrainer:
@@ -117,7 +129,8 @@ class PipelineTrainer:
         singles = (
             replace(scorer, comparison=Cosine(one)) for one in np.eye(count, dtype=np.float32)
         )
-        branches = (Branch(statistics.ubm, single, Cohort("none", 2)) for single in singles)
+        branches = (Branch(statistics.encoder, single, Cohort("none", 2)) for single in singles)
         scores = np.array([self.development.scores(branch, statistics) for branch in branches])
-        weights = grid_search(scores, self.development.trials.is_target)
+        trials = self.development.trials
+        weights = grid_search(scores, trials.is_target, trials.is_clean)
         return replace(scorer, comparison=Cosine(weights.astype(np.float32)))

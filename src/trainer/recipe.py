@@ -17,6 +17,7 @@ from firmware_bindings.frontend import FrontEndSettings
 
 BUILT_IN = Path(__file__).parent / "recipes"
 TELEPHONE_RATE = 8000
+UBM_RULES = ("kl-divergence", "algorithm-3")
 
 Count = Annotated[int, Field(gt=0)]
 Optional = Annotated[int, Field(ge=0)]
@@ -98,6 +99,7 @@ class DevelopmentSettings(Section):
     share: Annotated[float, Field(gt=0, le=0.5)] = 0.2
     max_speakers: Count = 200
     conditions: Annotated[tuple[Effects, ...], Field(min_length=1)] = ((), ("room", "noise"))
+    word_refusals: Share = 0.0
     source_pattern: Pattern[str] | None = None
 
 
@@ -118,16 +120,18 @@ class NetworkSettings(Section):
     """Each of `layers` is how many adjacent rows it reads, and how many values it gives."""
 
     layers: Annotated[tuple[tuple[Window, Width], ...], Field(min_length=1, max_length=6)] = (
-        (2, 96),
-        (2, 256),
-        (1, 768),
+        (2, 128),
+        (2, 192),
+        (1, 192),
+        (1, 512),
     )
     embedding: Count = 192
     steps: Count = 2000
     batch: Annotated[int, Field(gt=1)] = 128
     crop_frames: Count = 160
     margin: Share = 0.2
-    weight_decay: Share = 0.05
+    weight_decay: Share = 0.15
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
     colouring: Share = 0.3
 
 
@@ -148,7 +152,6 @@ class ProjectionSettings(Section):
     lda: Optional = 150
     shrinkage: Share = 0.0
     floor: Annotated[float, Field(ge=0)] = 0.1
-    ceiling: Positive = 1000.0
 
 
 class PldaSettings(Section):
@@ -186,6 +189,7 @@ class CohortSettings(Section):
     size: Annotated[int, Field(gt=1)] = 400
     top: Annotated[int, Field(gt=1)] = 100
     pieces: Count = 1
+    floor: Share = 0.0
 
     @model_validator(mode="after")
     def _known_method(self) -> "CohortSettings":
@@ -272,6 +276,20 @@ class Recipe(Sizes):
             except ValueError as error:
                 raise ValueError(f"features.{name}: {error}") from error
         return self
+
+    @model_validator(mode="after")
+    def _ubm_comes_first(self) -> "Recipe":
+        for name, system in self.systems.items():
+            for candidate in system.switch if system.rule in UBM_RULES else ():
+                if self.starts_with_network(candidate):
+                    raise ValueError(
+                        f"systems.{name}: {system.rule} needs a UBM, and {candidate!r} starts "
+                        "with a network; choose another rule"
+                    )
+        return self
+
+    def starts_with_network(self, pipeline: str) -> bool:
+        return self.systems[(self.systems[pipeline].fuse or [pipeline])[0]].scorer == "network"
 
     @property
     def bands(self) -> tuple[bool, ...]:

@@ -87,7 +87,7 @@ class ScorerTrainer:
         scatter = Scatter.of(self.data.vectors(self.statistics, extractor).by_slice())
         settings = sizes.projection
         steps = [
-            discriminant.weighted_lda(scatter, step, settings.floor, settings.ceiling)
+            discriminant.weighted_lda(scatter, step, settings.floor)
             for step in _lda(scatter, sizes)
         ]
         return EmbeddingScorer(Projected(extractor, (*steps, UnitLength())), ONE_BLOCK)

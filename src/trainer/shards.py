@@ -13,12 +13,12 @@ import numpy as np
 
 from edge_runtime.arrays import Array
 from edge_runtime.audio import audio_seconds
+from edge_runtime.calibration import QUALITY_SIZE
 from edge_runtime.errors import AudioError
+from edge_runtime.evidence import Encoder, Evidence
 from edge_runtime.features import Feature
 from edge_runtime.observation import MIN_SPEECH_SECONDS, Listener
 from edge_runtime.passage import Passage
-from edge_runtime.quality import is_narrowband, signal_to_noise
-from edge_runtime.ubm import Encoder, Evidence
 from trainer.augment import Augmenter, change_speed
 from trainer.cache import digest, file_identity, generator, writing
 from trainer.clips import Clip
@@ -38,7 +38,7 @@ PIECE = np.dtype(
         ("end", "f4"),
         ("first_frame", "i8"),
         ("frames", "i4"),
-        ("signal_to_noise", "f4"),
+        ("quality", "f4", QUALITY_SIZE),
         ("pitch", "f4"),
         ("narrowband", "?"),
     ]
@@ -80,22 +80,24 @@ class Shard:
         for piece in self.pieces()[rows]:
             yield frames[piece["first_frame"] :][: piece["frames"]].astype(np.float32)
 
-    def write_statistics(self, ubm: Encoder, key: str) -> None:
+    def write_statistics(self, encoder: Encoder, key: str) -> None:
         path = self.folder / f"statistics-{key}"
         if path.exists():
             return
         with writing(path) as file:
-            for frames in self.piece_frames(ubm.feature, np.arange(len(self.pieces()))):
-                evidence = ubm.evidence(frames)
+            for frames in self.piece_frames(encoder.feature, np.arange(len(self.pieces()))):
+                evidence = encoder.evidence(frames)
                 row = np.concatenate([evidence.counts[0], evidence.sums.ravel()])
                 file.write(np.clip(row, -6e4, 6e4).astype(np.float16).data)
 
-    def evidence(self, ubm: Encoder, key: str, rows: Array, keep_frames: bool = False) -> Evidence:
-        gaussians, dimensions = ubm.shape
+    def evidence(
+        self, encoder: Encoder, key: str, rows: Array, keep_frames: bool = False
+    ) -> Evidence:
+        gaussians, dimensions = encoder.shape
         table = np.memmap(self.folder / f"statistics-{key}", np.float16, "r")
         chosen = np.asarray(table).reshape(-1, gaussians * (1 + dimensions))[rows]
         sums = chosen[:, gaussians:].astype(np.float32).reshape(-1, gaussians, dimensions)
-        frames = list(self.piece_frames(ubm.feature, rows)) if keep_frames else []
+        frames = list(self.piece_frames(encoder.feature, rows)) if keep_frames else []
         return Evidence(chosen[:, :gaussians].astype(np.float32), sums, frames)
 
 
@@ -115,7 +117,7 @@ def prepare(preparation: Preparation, order: Order) -> None:
     if not missing:
         return
     shard.folder.mkdir(exist_ok=True)
-    rows: list[tuple[float, ...]] = []
+    rows: list[tuple[object, ...]] = []
     skipped, first_frame = [], 0
     voices: dict[tuple[str, float], int] = {}
     with ExitStack() as stack:
@@ -129,7 +131,8 @@ def prepare(preparation: Preparation, order: Order) -> None:
                     voice = (recording.speaker, order.copies[copy].speed)
                     place = (index, copy, voices.setdefault(voice, len(voices)), start, end)
                     frames = (first_frame, len(passage.speech))
-                    rows.append((*place, *frames, *_measures(passage, order.with_pitch)))
+                    pitch = median_pitch(passage) if order.with_pitch else 0.0
+                    rows.append((*place, *frames, passage.quality, pitch, passage.narrowband))
                     first_frame += len(passage.speech)
             except AudioError as error:
                 skipped.append(str(error))
@@ -140,14 +143,6 @@ def prepare(preparation: Preparation, order: Order) -> None:
             np.save(file, np.array(rows, PIECE))
         with writing(shard.folder / "skipped.json") as file:
             file.write(json.dumps(skipped).encode())
-
-
-def _measures(passage: Passage, with_pitch: bool) -> tuple[float, float, bool]:
-    return (
-        signal_to_noise(passage.levels, passage.is_speech),
-        median_pitch(passage) if with_pitch else 0.0,
-        is_narrowband(passage.levels, passage.is_speech),
-    )
 
 
 def _passages(

@@ -45,13 +45,13 @@ class Sketch:
         self.claims: dict[int, Array] = {}
 
     def add_claims(self, tests: Sequence[int], observation: Observation) -> None:
-        scorer, evidence = self._branch.scorer, observation.evidence.get(self._branch.ubm)
+        scorer, evidence = self._branch.scorer, observation.evidence.get(self._branch.encoder)
         if evidence and isinstance(scorer, EmbeddingScorer):
             pairs = zip(tests, extract(scorer.extractor, evidence), strict=True)
             self.claims |= {test: unit_length(row) for test, row in pairs if test in self._tests}
 
     def _speaker(self, summary: Array) -> Array:
-        ubm, scorer = self._branch.ubm, self._branch.scorer
+        ubm, scorer = self._branch.encoder, self._branch.scorer
         if isinstance(scorer, EmbeddingScorer):
             return unit_length(weighted_mean(summary)[0])
         assert isinstance(ubm, Ubm)

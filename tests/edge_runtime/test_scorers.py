@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal, norm
 
+from edge_runtime.evidence import Evidence
 from edge_runtime.features import Cepstra, Feature
 from edge_runtime.matrix import Matrix
 from edge_runtime.scorers import gmm
@@ -11,7 +12,7 @@ from edge_runtime.scorers.embedding import Cosine, EmbeddingScorer, Plda
 from edge_runtime.scorers.gmm import GmmScorer
 from edge_runtime.scorers.ivector import Factors
 from edge_runtime.scorers.jfa import Jfa, JfaScorer
-from edge_runtime.ubm import Evidence, Ubm
+from edge_runtime.ubm import Ubm
 from export.quantize import quantized
 from firmware_bindings.frontend import FrontEndSettings
 

@@ -73,7 +73,7 @@ def test_spectra_are_those_of_the_speech_frames(enrolment):
 
 @pytest.mark.parametrize("name", ["UBM-MFC", "UBM-MGD"])
 def test_algorithm_1(pipelines, enrolment, name):
-    feature, passages = pipelines[name].branches[0].ubm.feature, enrolment.passages
+    feature, passages = pipelines[name].branches[0].encoder.feature, enrolment.passages
     spectra = np.concatenate([information.complex_spectra(passage) for passage in passages])
     frames = np.concatenate([passage.frames(feature) for passage in passages])
     expected = naive_information(*map(information.vector_quantize, (spectra, frames)))
@@ -85,7 +85,10 @@ def test_algorithm_1(pipelines, enrolment, name):
 def test_equation_10(pipelines, enrolment, name, tolerance):
     """An i-vector pipeline has no adapted model, so it makes one from its pruned statistics."""
     branch = pipelines["UBM-MFC"].branches[0]
-    ubm, summaries = branch.ubm, branch.scorer.summaries(enrolment.observation.evidence[branch.ubm])
+    ubm, summaries = (
+        branch.encoder,
+        branch.scorer.summaries(enrolment.observation.evidence[branch.encoder]),
+    )
     shifts = branch.scorer.voiceprints(summaries.sum(axis=0)[None]).reshape(ubm.centres.shape)
     expected = 0.0
     for weight, shift, whitening in zip(ubm.weights, shifts, ubm.whitening, strict=True):
@@ -107,7 +110,7 @@ def test_algorithm_3_is_the_best_of_eleven_mixtures(monkeypatch, theta, gamma):
 def mean_cosine(pipeline, enrolment):
     """Equation 15."""
     branch = pipeline.branches[0]
-    evidence = enrolment.observation.evidence[branch.ubm]
+    evidence = enrolment.observation.evidence[branch.encoder]
     own = evidence.counts.sum(axis=1) @ branch.scorer.extractor.vectors(evidence).astype(float)
     others = branch.cohort.probes.dense
     return np.mean([own @ other / np.sqrt(own @ own * (other @ other)) for other in others])

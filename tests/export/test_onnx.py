@@ -139,7 +139,7 @@ def inputs_for(path, name):
     )
     return {
         "frames": np.random.default_rng(0).standard_normal((50, width), np.float32),
-        "signal_to_noise": np.array(20, np.float32),
+        "quality": np.array([1, 20, 1], np.float32),
         "pipeline": np.array(speaker["wideband"]),
         "rows": np.array([speaker["row"]]),
         "bar": np.array(2, np.float32),

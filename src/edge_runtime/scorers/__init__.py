@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import ClassVar, Protocol
 
 from edge_runtime.arrays import Array
+from edge_runtime.evidence import Evidence
 from edge_runtime.matrix import Matrix
-from edge_runtime.ubm import Evidence
 
 Probes = Array | Sequence[Array]
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 from edge_runtime.arrays import Array, namespace, require, unit_length
+from edge_runtime.evidence import Evidence
 from edge_runtime.matrix import Matrix
 from edge_runtime.scorers import Probes
-from edge_runtime.ubm import Evidence
 
 
 class Extractor(Protocol):

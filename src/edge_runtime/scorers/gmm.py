@@ -7,9 +7,10 @@ from typing import ClassVar
 import numpy as np
 
 from edge_runtime.arrays import Array, namespace, require
+from edge_runtime.evidence import Evidence
 from edge_runtime.matrix import Matrix
 from edge_runtime.scorers import Probes
-from edge_runtime.ubm import Evidence, Ubm
+from edge_runtime.ubm import Ubm
 
 # Bounds the (frames, Gaussians) and (frames, scored Gaussians, speakers) work arrays.
 BLOCK_VALUES = 1 << 23

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from edge_runtime.arrays import TINY, Array, dot, namespace, require
+from edge_runtime.evidence import Evidence
 from edge_runtime.matrix import Matrix
-from edge_runtime.ubm import Evidence
 from firmware_bindings import kernels
 
 MAX_STEPS = 200

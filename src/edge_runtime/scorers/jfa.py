@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from edge_runtime.arrays import Array, namespace, require
+from edge_runtime.evidence import Evidence
 from edge_runtime.matrix import Matrix
 from edge_runtime.scorers import Probes
 from edge_runtime.scorers.embedding import (
@@ -13,7 +14,6 @@ from edge_runtime.scorers.embedding import (
     weighted_mean,
 )
 from edge_runtime.scorers.ivector import Factors
-from edge_runtime.ubm import Evidence
 
 
 @dataclass(frozen=True, eq=False)

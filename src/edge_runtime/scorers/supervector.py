@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from edge_runtime.arrays import Array, namespace, require, unit_length
-from edge_runtime.ubm import Evidence
+from edge_runtime.evidence import Evidence
 
 
 @dataclass(frozen=True, eq=False)

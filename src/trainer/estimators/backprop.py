@@ -62,9 +62,12 @@ class Normalised(NamedTuple):
 
 
 def loss_and_gradient(
-    parameters: Parameters, crops: Array, voices: Array, margin: float
+    parameters: Parameters, crops: Array, voices: Array, margin: float, kept: Array | float = 1.0
 ) -> tuple[float, Parameters, list[Array]]:
-    """For `crops` (B, T, D) of `voices` (B,). Also gives each normalisation's moments."""
+    """For `crops` (B, T, D) of `voices` (B,). Also gives each normalisation's moments.
+
+    `kept` (B, 2 H) multiplies the pooled statistics, for dropout.
+    """
     *matrices, embedding = parameters.matrices
     rows, inputs, norms = crops, [], []
     for matrix, bias in zip(matrices, parameters.biases, strict=True):
@@ -78,15 +81,16 @@ def loss_and_gradient(
     variance = np.einsum("btk,btk->bk", last, last) / steps - mean**2
     deviation = np.sqrt(np.abs(variance) + VARIANCE_FLOOR)
     pooled = Normalised.of(np.hstack([mean, deviation]))
-    embedded = Normalised.of(pooled.values @ embedding.T)
+    thinned = pooled.values * kept
+    embedded = Normalised.of(thinned @ embedding.T)
     moments = [norm.moments for norm in (*norms, pooled, embedded)]
 
     loss, slopes, by_speakers = _margin_softmax(
         embedded.values, parameters.speakers, voices, margin
     )
     slopes = embedded.backward(slopes)
-    by_matrices, by_biases = [slopes.T @ pooled.values], []
-    by_mean, by_deviation = np.hsplit(pooled.backward(slopes @ embedding) / steps, 2)
+    by_matrices, by_biases = [slopes.T @ thinned], []
+    by_mean, by_deviation = np.hsplit(pooled.backward(slopes @ embedding * kept) / steps, 2)
     gain = by_deviation / deviation
     slopes = last * gain[:, None, :]
     slopes += (by_mean - gain * mean)[:, None, :]

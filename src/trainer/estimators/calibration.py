@@ -8,14 +8,19 @@ from scipy import optimize, special, stats
 
 from edge_runtime.arrays import Array
 from edge_runtime.calibration import (
+    DEFAULT_FALSE_ACCEPT_RATE,
     HIGHEST_RATE,
     LOWEST_RATE,
     TRAITS,
     Calibration,
-    quality_measures,
 )
 from trainer.development import Trials
 
+# Traits run from 20 s to 0.5 s of speech, from 15 to 28 dB, and from phrases of 1.6 s to 1 s.
+# Ordinary clean sentences lie past the ends of the last two, where the differences between
+# recordings say little of impostors and would only add noise to the scores.
+LOWEST_MEASURES = np.array([20**-0.5, 15, 1 / 1.6], np.float32)
+HIGHEST_MEASURES = np.array([0.5**-0.5, 28, 1], np.float32)
 # Trials of one speaker are far from independent, so the ridge does not fade as they multiply.
 IMPOSTOR_RIDGE = 0.003
 RATIO_RIDGE = 0.003
@@ -30,18 +35,24 @@ Objective = Callable[[Array], tuple[float, Array]]
 
 
 def fit_calibration(
-    scores: Array, trials: Trials, model_quality: Array, claim_quality: Array, speakers: int
+    scores: Array,
+    trials: Trials,
+    model_quality: Array,
+    claim_quality: Array,
+    speakers: int,
+    word_refusals: float = 0.0,
 ) -> tuple[Calibration, Array]:
     """The calibration, and each trial's log-likelihood ratio under it."""
-    measures = quality_measures(np.vstack([model_quality, claim_quality]))
-    lowest, highest = np.quantile(measures, [0.005, 0.995], axis=0).astype(np.float32)
     empty = np.zeros((TRAITS, 4, TRAITS), np.float32)
     log_rates = np.log(RATES).astype(np.float32)
-    calibration = Calibration(lowest, highest, empty, log_rates, np.zeros_like(log_rates))
+    calibration = Calibration(
+        LOWEST_MEASURES, HIGHEST_MEASURES, empty, log_rates, np.zeros_like(log_rates)
+    )
     enrolments = calibration.traits(model_quality)[trials.models]
     claims = calibration.traits(claim_quality)[trials.claims]
     terms = (enrolments[:, :, None] * claims[:, None, :]).reshape(len(scores), -1)
 
+    measured, scores = scores, scores + word_margins(scores, trials, word_refusals)
     impostors = np.flatnonzero(~trials.is_target)
     some = impostors[:: 1 + len(impostors) // MAX_IMPOSTORS]
     moments = impostor_moments(scores[some], terms[some])
@@ -54,7 +65,21 @@ def fit_calibration(
     calibration = replace(
         calibration, weights=weights.astype(np.float32), deviations=bars.astype(np.float32)
     )
+    deviations = (measured - terms @ moments[0]) * np.exp(-terms @ moments[1])
     return calibration, np.exp(terms @ line[0]) * deviations + terms @ line[1]
+
+
+def word_margins(scores: Array, trials: Trials, refusals: float) -> Array:
+    """What to add to the impostors of word trials, so that the default threshold refuses a share
+    `refusals` of the owners of clean words. It is never negative."""
+    clean = trials.is_word & trials.is_clean
+    owners, impostors = scores[clean & trials.is_target], scores[clean & ~trials.is_target]
+    margin = 0.0
+    if refusals and len(owners) and len(impostors):
+        margin = np.quantile(owners, refusals) - np.quantile(
+            impostors, 1 - DEFAULT_FALSE_ACCEPT_RATE
+        )
+    return np.where(trials.is_word & ~trials.is_target, max(margin, 0.0), 0.0)
 
 
 def impostor_moments(scores: Array, terms: Array) -> Array:

@@ -95,9 +95,9 @@ def wccn(scatter: Scatter, shrinkage: float) -> Affine:
     return affine(inverse_root(shrunk(scatter.balanced, shrinkage)), scatter.mean)
 
 
-def weighted_lda(scatter: Scatter, step: Affine, floor: float, ceiling: float) -> Affine:
+def weighted_lda(scatter: Scatter, step: Affine, floor: float) -> Affine:
     """An LDA `step` with each axis scaled by how far speakers differ along it, so that the cosine
-    can keep many axes: those under `floor` fade out, and those over `ceiling` stop growing."""
+    can keep many axes: those under `floor` fade out."""
     ratios = np.diag(scatter.projected(step).between) / scatter.counts.sum()
-    scales = np.sqrt(ratios / (ratios + floor + 1e-30) / (1 + ratios / ceiling))
+    scales = np.sqrt(ratios / (ratios + floor + 1e-30))
     return affine(scales[:, None] * step.matrix.dense, scatter.mean)

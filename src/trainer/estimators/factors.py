@@ -13,9 +13,10 @@ from scipy.linalg import blas, lapack
 
 from edge_runtime.arrays import Array
 from edge_runtime.errors import InputError
+from edge_runtime.evidence import Evidence
 from edge_runtime.matrix import Matrix
 from edge_runtime.scorers.ivector import Factors
-from edge_runtime.ubm import Evidence, Ubm
+from edge_runtime.ubm import Ubm
 from trainer.cache import State, generator, iterate
 from trainer.dataset import Dataset, Slice, Statistics
 from trainer.progress import at_most

@@ -18,15 +18,22 @@ def simplex_grid(parts: int) -> Array:
     return np.vstack([np.full(parts, 1 / parts), grid])
 
 
-def grid_search(scores: Array, is_target: Array) -> Array:
+def grid_search(scores: Array, is_target: Array, groups: Array) -> Array:
     """The weights on the rows of `scores` (parts, trials) with the lowest equal error rate.
 
+    Over several `groups` that is the geometric mean, so that the hardest does not decide alone.
     The grid is laid over scores of equal spread, since scorers' scales differ.
     """
-    targets, impostors = scores[:, is_target], scores[:, ~is_target]
-    grid = simplex_grid(len(scores)) / (impostors.std(axis=1) + 1e-12)
+    masks = [groups == group for group in np.unique(groups)]
+    pairs = [(scores[:, mask & is_target], scores[:, mask & ~is_target]) for mask in masks]
+    grid = simplex_grid(len(scores)) / (scores[:, ~is_target].std(axis=1) + 1e-12)
     grid = (grid / grid.sum(axis=1, keepdims=True)).astype(scores.dtype)
-    best: Array = min(grid, key=lambda weights: _crossing(weights @ targets, weights @ impostors))
+
+    def error(weights: Array) -> float:
+        rates = (_crossing(weights @ own, weights @ others) for own, others in pairs if others.size)
+        return math.prod(rate + 1e-3 for rate in rates)
+
+    best: Array = min(grid, key=error)
     return best
 
 

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from edge_runtime.arrays import Array
+from edge_runtime.evidence import Evidence
 from edge_runtime.matrix import Matrix
 from edge_runtime.scorers.ivector import Factors
 from edge_runtime.scorers.jfa import Jfa
-from edge_runtime.ubm import Evidence, Ubm
+from edge_runtime.ubm import Ubm
 from trainer.cache import digest, writing
 from trainer.dataset import Dataset, Slice, Statistics, regrouped
 from trainer.estimators.factors import diagonalised, fit_loadings

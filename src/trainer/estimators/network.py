@@ -132,7 +132,9 @@ def _descend(
     coloured += settings.colouring * rng.standard_normal(coloured[:, :1].shape, np.float32)
     parameters = Parameters.of(state[:count])
     margin = settings.margin * min(1, progress / 0.3)
-    _, gradient, moments = loss_and_gradient(parameters, batch, voices, margin)
+    draws = rng.random((len(batch), parameters.matrices[-1].shape[1]), np.float32)
+    kept = (draws >= settings.dropout) * np.float32(1 / (1 - settings.dropout))
+    _, gradient, moments = loss_and_gradient(parameters, batch, voices, margin, kept)
     pace = min(progress / 0.05 + 0.01, 1, (1 - progress) / 0.7)
     for index, slope in enumerate(gradient.flat()):
         part, momentum, square = state[index : 3 * count : count]

@@ -3,7 +3,7 @@ import pytest
 
 from edge_runtime.calibration import Policy
 from trainer.development import Trials
-from trainer.estimators.calibration import fit_calibration
+from trainer.estimators.calibration import fit_calibration, word_margins
 from trainer.estimators.fusion import grid_search, simplex_grid
 
 MODELS, CLAIMS = 200, 400
@@ -15,7 +15,7 @@ def planted(seed):
 
     def quality(count):
         seconds = np.exp(rng.uniform(0, 3, count))
-        measures = [np.ones(count), rng.uniform(5, 40, count), rng.uniform(2, 4, count)]
+        measures = [np.ones(count), rng.uniform(5, 40, count), rng.uniform(0.3, 2, count)]
         return (seconds * measures).T.astype(np.float32)
 
     enrolments, recordings = quality(MODELS), quality(CLAIMS)
@@ -24,7 +24,7 @@ def planted(seed):
     brevity = recordings[claims, 0] ** -0.5
     deviations = rng.normal(size=len(claims)) + 3 * is_target
     scores = 4 * brevity + np.exp(0.5 * brevity) * deviations
-    trials = Trials(claims, models, is_target, (brevity > 0.5).astype(int))
+    trials = Trials(claims, models, is_target, (brevity > 0.5).astype(int), claims >= 0, claims < 0)
     return scores, trials, enrolments, recordings, 3 * deviations - 4.5
 
 
@@ -62,4 +62,17 @@ def test_the_grid_search_finds_the_planted_weights():
     rng = np.random.default_rng(0)
     is_target = rng.random(60_000) < 0.5
     scores = rng.normal(size=(2, len(is_target))) + np.outer([2.4, 0.8], is_target)
-    np.testing.assert_allclose(grid_search(scores, is_target), [0.75, 0.25], atol=0.11)
+    np.testing.assert_allclose(
+        grid_search(scores, is_target, np.arange(60_000) % 2), [0.75, 0.25], atol=0.11
+    )
+
+
+def test_the_word_margin_lifts_word_impostors_to_the_chosen_share_of_owners():
+    scores, trials, *_ = planted(0)
+    trials = trials._replace(is_word=trials.models < 50)
+    scores += 6 * trials.is_target
+    lifted = scores + word_margins(scores, trials, 0.1)
+    bar = np.quantile(lifted[trials.is_word & ~trials.is_target], 0.99)
+    assert np.mean(scores[trials.is_word & trials.is_target] < bar) == pytest.approx(0.1, abs=0.01)
+    assert not word_margins(scores, trials, 0.1)[~trials.is_word | trials.is_target].any()
+    assert not word_margins(-scores, trials, 0.1).any()

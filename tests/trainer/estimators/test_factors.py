@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
-from edge_runtime.ubm import Evidence
+from edge_runtime.evidence import Evidence
 from trainer.estimators.factors import accumulate, fit_ivectors, maximise
 from trainer.estimators.jfa import fit_jfa
 from trainer.recipe import IvectorSettings, JfaSettings

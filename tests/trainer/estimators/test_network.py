@@ -42,11 +42,13 @@ def test_the_loss_is_a_softmax_of_cosines_with_a_margin():
 def test_the_gradient_matches_finite_differences(index):
     direction = np.random.default_rng(index).normal(size=PARAMETERS.flat()[index].shape)
 
+    kept = np.random.default_rng(index).integers(2, size=(9, 16))
+
     def loss(step):
         moved = [p + step * direction if i == index else p for i, p in enumerate(PARAMETERS.flat())]
-        return loss_and_gradient(Parameters.of(moved), CROPS, VOICES, 0.2)[0]
+        return loss_and_gradient(Parameters.of(moved), CROPS, VOICES, 0.2, kept)[0]
 
-    gradient = loss_and_gradient(PARAMETERS, CROPS, VOICES, 0.2)[1].flat()[index]
+    gradient = loss_and_gradient(PARAMETERS, CROPS, VOICES, 0.2, kept)[1].flat()[index]
     assert np.sum(gradient * direction) == pytest.approx(
         (loss(1e-7) - loss(-1e-7)) / 2e-7, rel=1e-4
     )
