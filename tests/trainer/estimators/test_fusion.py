@@ -20,7 +20,7 @@ def test_the_search_finds_the_best_beta_whatever_the_scales(rng):
     is_target = np.arange(100_000) % 2 == 0
     separations, scales = np.array([[2.4], [1.2]]), np.array([1.0, 300.0])
     scores = (rng.standard_normal((2, len(is_target))) + separations * is_target) * scales[:, None]
-    weights = grid_search(scores, is_target)
+    weights = grid_search(scores, is_target, np.zeros(len(is_target)))
     # For independent normal scores the best weights are in the ratio of the separations.
     assert (weights * scales)[0] / (weights @ scales) == pytest.approx(2 / 3, abs=0.07)
     assert eer(weights @ scores, is_target) < eer(scores[0], is_target) - 0.02
