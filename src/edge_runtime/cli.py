@@ -1,6 +1,7 @@
 """The options of `edge-verify`. Nothing heavy is imported until they are known to be right."""
 
 import argparse
+import gc
 import os
 from collections.abc import Iterable, Sequence
 
@@ -122,8 +123,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
     def act() -> int:
+        # Imports make no garbage, and searching them for it, now and at exit, slows a cold claim.
+        gc.disable()
         from edge_runtime import commands
 
+        gc.freeze()
+        gc.enable()
         return commands.run(options)
 
     return console.run("edge-verify", act)

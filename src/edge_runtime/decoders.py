@@ -177,7 +177,8 @@ def _sequential_sound_file() -> Any:
             return False
 
         def seeks_exactly(self) -> bool:
-            return super().seekable() and self.frames < _UNKNOWN_FRAMES and self.format != "MP3"
+            exact = super().seekable() and self.frames < _UNKNOWN_FRAMES and self.format != "MP3"
+            return bool(exact)
 
     return SequentialSoundFile
 
@@ -285,7 +286,7 @@ class _PyAvDecoder:
             import av
         except ImportError:
             raise AudioError(
-                "M4A, WebM, AAC and AMR need PyAV; run: pip install 'edge-verify[av]'"
+                "M4A, WebM, AAC and AMR need PyAV; install the extra edge-verify[av]"
             ) from None
 
         self._file.seek(0)

@@ -13,10 +13,10 @@ import onnxruntime
 from edge_runtime.arrays import Array
 from edge_runtime.bundle import Bundle
 from edge_runtime.calibration import Policy
-from edge_runtime.errors import BundleError
+from edge_runtime.errors import BundleError, NotEnoughSpeechError
 from edge_runtime.evidence import Evidence
 from edge_runtime.features import Feature
-from edge_runtime.observation import Needs, Observation, merged_needs
+from edge_runtime.observation import Heard, Needs, Observation, merged_needs
 from edge_runtime.onnx_archive import features_of, read_onnx
 from edge_runtime.pipeline import Pipeline
 from edge_runtime.roster import Roster, Trials
@@ -91,10 +91,8 @@ class OnnxRoster(Roster):
         """One recording against every speaker, (1, S)."""
         table = np.empty((len(Trials._fields), 1, len(self.names)), np.float32)
         for pipeline, members in self.routes(narrowband):
-            frames = [observation.evidence[keeper].frames[0] for keeper in _needs(pipeline)]
             inputs = {
-                "frames": np.hstack(frames, dtype=np.float32),
-                "quality": observation.quality[0],
+                **_audio_inputs(pipeline, observation),
                 "pipeline": np.array(self.numbers[pipeline is not self.pipeline], np.int64),
                 "rows": self.rows[members],
                 "bar": np.array(pipeline.calibration.bar(policy), np.float32),
@@ -114,6 +112,19 @@ def open_onnx(contents: bytes) -> Bundle:
             OnnxRoster(roster.pipeline, roster.names, roster.summaries, graph, numbers, rows)
         )
     return replace(bundle, rosters=tuple(rosters))
+
+
+def claim_inputs(roster: Roster, heard: Heard) -> dict[str, Array]:
+    """For a roster of one speaker."""
+    if heard.observation is None:
+        raise NotEnoughSpeechError(heard.shortfall)
+    ((pipeline, _),) = roster.routes(heard.narrowband)
+    return _audio_inputs(pipeline, heard.observation) | {"telephone": np.array(heard.narrowband)}
+
+
+def _audio_inputs(pipeline: Pipeline, observation: Observation) -> dict[str, Array]:
+    frames = [observation.evidence[keeper].frames[0] for keeper in _needs(pipeline)]
+    return {"frames": np.hstack(frames, dtype=np.float32), "quality": observation.quality[0]}
 
 
 def _needs(pipeline: Pipeline) -> Needs:

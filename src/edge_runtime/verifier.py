@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from edge_runtime import judge, storage
 from edge_runtime.archive import write_archive
+from edge_runtime.arrays import Array
 from edge_runtime.atomic import exclusive
 from edge_runtime.audio import Audio
 from edge_runtime.bundle import Bundle
@@ -85,6 +86,18 @@ class Verifier:
         from edge_runtime.live.stream import Stream
 
         return Stream(self, speaker, sample_rate)
+
+    def claim_inputs(
+        self, speaker: str, audio: Audio, sample_rate: int | None = None
+    ) -> dict[str, Array]:
+        """What an ONNX bundle's graph takes to score this claim, for running it elsewhere."""
+        if not storage.is_onnx(self.path):
+            raise BundleError(f"{str(self.path)!r} has no graph; export it with --format onnx")
+        from edge_runtime.onnx_roster import claim_inputs
+
+        bundle = self.bundle
+        roster = bundle.alone(canonical(speaker))
+        return claim_inputs(roster, judge.hear(bundle, [roster], audio, sample_rate))
 
     def enroll(
         self,

@@ -186,12 +186,13 @@ def traced_pipeline(pipeline: Pipeline, stored: Mapping[int, Traced]) -> Pipelin
                 return tensor(node)
             case Matrix(scales=None):
                 return TracedMatrix(tensor(node.values))
-            case Matrix():
-                values, scales = tensor(node.values), tensor(node.scales)
+            case Matrix(scales=np.ndarray() as row_scales):
+                values, scales = tensor(node.values), tensor(row_scales)
                 dense = ndx.astype(values, ndx.float32) * scales[:, None]
                 return TracedMatrix(dense, IntegerFactor(values, scales, 1.0))
             case Factors(loadings=TracedMatrix(factor=IntegerFactor()) as matrix):
-                return replace(node, loadings=TracedLoadings(matrix.values, matrix.factor))
+                loadings: Traced = TracedLoadings(matrix.values, matrix.factor)
+                return replace(node, loadings=loadings)
             case GmmScorer():
                 return TracedGmmScorer(*children(node))
         return node

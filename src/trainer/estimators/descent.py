@@ -9,13 +9,14 @@ QUINTIC = (3.4445, -4.775, 2.0315)
 
 
 def orthogonalised(matrix: Array) -> Array:
-    if matrix.shape[-2] > matrix.shape[-1]:
-        return np.matrix_transpose(orthogonalised(matrix.mT))
-    matrix = matrix / (np.linalg.norm(matrix, axis=(-2, -1), keepdims=True) + 1e-12)
+    is_tall = matrix.shape[-2] > matrix.shape[-1]
+    wide: Array = matrix.mT if is_tall else matrix
+    wide = wide / (np.linalg.norm(wide, axis=(-2, -1), keepdims=True) + 1e-12)
     for _ in range(4):
-        gram = matrix @ matrix.mT
-        matrix = QUINTIC[0] * matrix + (QUINTIC[1] * gram + QUINTIC[2] * gram @ gram) @ matrix
-    return matrix
+        gram = wide @ wide.mT
+        wide = QUINTIC[0] * wide + (QUINTIC[1] * gram + QUINTIC[2] * gram @ gram) @ wide
+    result: Array = wide.mT if is_tall else wide
+    return result
 
 
 def muon_move(slope: Array, momentum: Array) -> Array:
