@@ -1,5 +1,6 @@
 """From a corpus and a recipe to a model."""
 
+import gc
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -159,6 +160,8 @@ def _fit_sides(
     cache: Path,
 ) -> dict[str, Side]:
     """Every system's side for one gender."""
+    # The other gender's trainers hold gigabytes, in cycles that Python seldom looks for.
+    gc.collect()
     trainers = []
     for telephone in recipe.bands:
         label = {"": "all", "f": "female", "m": "male"}[gender] + ", telephone" * telephone
