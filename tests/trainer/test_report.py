@@ -120,6 +120,14 @@ def test_a_bundle_without_genders(toy_model, trials, tmp_path, system):
     assert "stress 0." in page.text
 
 
+def test_rules_over_the_same_candidates_share_their_figures(toy_model, trials, tmp_path):
+    model = only(toy_model, "FS-ivec", "ivec-MFC", "ivec-MGD")
+    twice = replace(model, systems=(*model.systems, replace(model.systems[0], name="again")))
+    one, two = (page_of(each, trials, tmp_path) for each in (model, twice))
+    # The second rule adds its own table and score distribution, and a curve to the same panel.
+    assert (two.tags - one.tags)["table"] == (two.tags - one.tags)["svg"] == 1
+
+
 def test_names_stay_text(toy_model, trials, tmp_path):
     name = r"_<script>$\frac$ & 声"
 

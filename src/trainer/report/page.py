@@ -21,10 +21,10 @@ PAGE = "index.html"
 
 
 class Group(NamedTuple):
-    """A `switched` system with its candidates and references, or else some unrelated systems."""
+    """Rival candidates with what switches between them, or else some unrelated systems."""
 
     title: str
-    switched: Result | None
+    has_rivals: bool
     members: Sequence[Result]
 
 
@@ -46,7 +46,7 @@ def write_report(
     rows: Sequence[Mapping[str, Any]],
 ) -> Path:
     """`rows` are the figures of `results`. Returns the page's path."""
-    groups, figures = list(_groups(results)), {row["system"]: row for row in rows}
+    figures = {row["system"]: row for row in rows}
     environment = Environment(
         loader=PackageLoader("trainer.report", ""),
         autoescape=True,
@@ -63,8 +63,8 @@ def write_report(
         rows=rows,
         figures=figures,
         genders={gender: GENDERS[gender] for gender in rows[0]["by_gender"]},
-        switches=[(s, list(shares(s, figures, trials))) for _, s, _ in groups if s],
-        groups=[_drawings(group, trials) for group in groups],
+        switches=[(r, list(shares(r, figures, trials))) for r in _switched(results)],
+        groups=[_drawings(group, trials) for group in _groups(results)],
         colours={"target": plots.TARGET, "impostor": plots.IMPOSTOR},
     )
     folder.mkdir(parents=True, exist_ok=True)
@@ -72,25 +72,31 @@ def write_report(
     return folder / PAGE
 
 
+def _switched(results: Sequence[Result]) -> list[Result]:
+    """A bundle of one pipeline has a row of this kind too, but nothing to choose."""
+    return [r for r in results if r.kind == SWITCHED and len(r.candidates) > 1]
+
+
 def _groups(results: Sequence[Result]) -> Iterator[Group]:
-    grouped = set()
-    for switched in (r for r in results if r.kind == SWITCHED and len(r.candidates) > 1):
-        names = switched.candidates
-        related = [r for r in results if r.kind == "reference" and r.candidates == names]
-        members = [*(r for r in results if r.system in names), switched, *related]
-        grouped |= {member.system for member in members}
-        yield Group(f"{switched.system} and its candidates", switched, members)
-    # A bundle of one pipeline would otherwise be drawn twice.
-    rest = [r for r in results if r.system not in grouped and r.kind != SWITCHED]
+    switched = _switched(results)
+    families = dict.fromkeys(frozenset(r.candidates) for r in switched)
+    for names in families:
+        rules = [r for r in switched if set(r.candidates) == names]
+        # Each rule brings the same oracle and the same fusion.
+        references = [r for r in results if r.thresholds is None and set(r.candidates) == names][:2]
+        candidates = [r for r in results if r.system in names]
+        title = f"{', '.join(r.system for r in rules)} and candidates"
+        yield Group(title, True, [*candidates, *rules, *references])
+    rest = [r for r in results if not r.candidates and not any(r.system in f for f in families)]
     panels = -(-len(rest) // len(plots.COLOURS))
     for panel in range(panels):
         members = rest[panel * len(rest) // panels : (panel + 1) * len(rest) // panels]
-        title = "Other systems" if grouped else "Systems"
-        yield Group(f"{title}, {panel + 1} of {panels}" if panels > 1 else title, None, members)
+        title = "Other systems" if families else "Systems"
+        yield Group(f"{title}, {panel + 1} of {panels}" if panels > 1 else title, False, members)
 
 
 def _drawings(group: Group, trials: TrialSet) -> Drawings:
-    title, switched, members = group
+    title, has_rivals, members = group
     styles = [
         (plots.COLOURS[index % len(plots.COLOURS)], member.kind == "reference")
         for index, member in enumerate(members)
@@ -98,7 +104,7 @@ def _drawings(group: Group, trials: TrialSet) -> Drawings:
     pairs = list(zip(members, styles, strict=True))
     deployable = [member for member in members if member.thresholds is not None]
     edges = plots.score_edges([member.scores for member in deployable], trials.is_target)
-    mapped = [member for member in deployable if member is not switched]
+    mapped = [member for member in deployable if member.kind != SWITCHED]
     return Drawings(
         title,
         [(member.system, *style) for member, style in pairs],
@@ -107,5 +113,5 @@ def _drawings(group: Group, trials: TrialSet) -> Drawings:
             (each.system, plots.score_plot(each.scores, trials.is_target, edges))
             for each in deployable
         ],
-        list(speaker_maps(mapped, trials, are_rivals=switched is not None)),
+        list(speaker_maps(mapped, trials, has_rivals)),
     )
