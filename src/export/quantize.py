@@ -1,4 +1,4 @@
-"""Rounds every weight matrix to small integers, with a scale for each row."""
+"""Rounds weight matrices to small integers, with a scale for each row."""
 
 from typing import Any
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from edge_runtime.matrix import Matrix
 from edge_runtime.parts import Part, rebuilt, walk
+from edge_runtime.pipeline import Branch
+from edge_runtime.scorers.embedding import EmbeddingScorer, Plda
 from edge_runtime.scorers.ivector import Factors
 
 # Four bits go only where they save much: to T matrices, and to any other matrix this large.
@@ -30,11 +32,19 @@ def quantized_matrix(matrix: Matrix, bits: int) -> Matrix:
 
 def quantized(root: Part, bits: int) -> Part:
     loadings = {node.loadings for node in walk(root) if isinstance(node, Factors)}
+    # A row of a PLDA cohort holds a one beside a term in the hundreds: no scale suits both.
+    cohorts = [node.cohort for node in walk(root) if _is_plda_branch(node)]
+    exact = {matrix for cohort in cohorts for matrix in (cohort.voiceprints, cohort.probes)}
 
     def change(node: Any) -> Any:
-        if not isinstance(node, Matrix) or node.scales is not None:
+        if not isinstance(node, Matrix) or node.scales is not None or node in exact:
             return node
         is_large = node in loadings or node.values.size >= LARGE_VALUES
         return quantized_matrix(node, bits if is_large else 8)
 
     return rebuilt(root, change)
+
+
+def _is_plda_branch(node: Any) -> bool:
+    scorer = node.scorer if isinstance(node, Branch) else None
+    return isinstance(scorer, EmbeddingScorer) and isinstance(scorer.comparison, Plda)

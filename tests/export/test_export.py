@@ -48,6 +48,12 @@ def test_a_device_gives_the_evaluations_scores(
     np.testing.assert_allclose(scores, floats[system].scores, atol=0.15 * np.ptp(scores))
 
 
+def test_a_plda_cohort_keeps_the_ones_that_carry_each_sides_own_term(toy_model_path, tmp_path):
+    assert export(toy_model_path, "--output", tmp_path / "plda.npz", "--system", "PLDA") == 0
+    (branch,) = storage.load_bundle(tmp_path / "plda.npz").system.pipelines[0].branches
+    np.testing.assert_array_equal(branch.cohort.voiceprints.dense[:, -1], 1)
+
+
 def test_a_bundle_is_private_and_all_its_matrices_are_int8(toy_model_path, tmp_path):
     bundle = tmp_path / "bundle.npz"
     assert export(toy_model_path, "--output", bundle) == 0
