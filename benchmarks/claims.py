@@ -156,7 +156,7 @@ def stages(work):
         ),
         (
             "deltas and normalisation",
-            partial(stream.frames, cepstra, levels[:, 0], passage.speech),
+            lambda: stream.normalised(stream.stacked(cepstra, levels[:, 0], passage.speech)),
             4 * frames.nbytes * per_byte,
         ),
     ]

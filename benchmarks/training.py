@@ -7,8 +7,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from measuring import EDGE_TRAIN, Usage, table, usage  # isort: skip
+
 import soundfile
-from measuring import EDGE_TRAIN, Usage, table, usage
+
 
 from trainer.corpus import read_corpus
 

@@ -43,21 +43,23 @@ class Cepstra:
     def dimensions(self) -> int:
         return self.statics + sum(self.deltas)
 
-    def frames(self, cepstra: Array, energy: Array, speech: Array) -> Array:
-        """The rows `speech` (indices) of `cepstra` (T, coefficients), as (len(speech), D)."""
-        statics = self._without_gain(cepstra, energy, speech)
-        orders = [statics]
+    def stacked(self, cepstra: Array, energy: Array, speech: Array) -> Array:
+        """The rows `speech` of `cepstra` with their derivatives, free of gain: (len(speech), D)."""
+        orders = [self._without_gain(cepstra, energy, speech)]
         for width in self.deltas:
             orders.append(derivative(orders[-1][:, :width]))
-        frames = np.concatenate(orders, axis=1).take(speech, axis=0)
+        return np.concatenate(orders, axis=1).take(speech, axis=0)
+
+    def normalised(self, frames: Array) -> Array:
+        if self.normalisation == "gain":
+            return frames
         if self.normalisation == "warp":
             return warp(frames)
-        if self.normalisation != "gain":
-            share = 0.5 if self.normalisation == "half-mean" else 1.0
-            frames -= np.einsum("td->d", frames) * (share / len(frames))
+        share = 0.5 if self.normalisation == "half-mean" else 1.0
+        centred: Array = frames - np.einsum("td->d", frames) * (share / len(frames))
         if self.normalisation == "mean-variance":
-            frames /= frames.std(axis=0) + 1e-6
-        return frames
+            centred /= centred.std(axis=0) + 1e-6
+        return centred
 
     def _without_gain(self, cepstra: Array, energy: Array, speech: Array) -> Array:
         settings = self.front_end

@@ -25,6 +25,7 @@ class Passage:
         self.samples = samples
         self.rate = rate
         self._analyses: dict[FrontEndSettings, tuple[Array, Array]] = {}
+        self._stacked: dict[object, Array] = {}
         self._frames: dict[Feature, Array] = {}
         if likely and likely.sample_rate == rate:
             self.levels = self._analyse(likely)[0]
@@ -60,10 +61,14 @@ class Passage:
         return frames
 
     def _stream(self, stream: Cepstra) -> Array:
-        levels, cepstra = self._analyse(stream.front_end)
-        # Resampling can leave one frame fewer.
-        speech = np.minimum(self.speech, len(cepstra) - 1)
-        return stream.frames(cepstra, levels[:, frontend.ENERGY], speech)
+        key = (stream.front_end, stream.first, stream.deltas)
+        if (stacked := self._stacked.get(key)) is None:
+            levels, cepstra = self._analyse(stream.front_end)
+            # Resampling can leave one frame fewer.
+            speech = np.minimum(self.speech, len(cepstra) - 1)
+            energy = levels[:, frontend.ENERGY]
+            stacked = self._stacked[key] = stream.stacked(cepstra, energy, speech)
+        return stream.normalised(stacked)
 
     def _analyse(self, settings: FrontEndSettings) -> tuple[Array, Array]:
         if settings not in self._analyses:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from firmware_bindings.frontend import ENERGY, HIGH_LEVELS
+from firmware_bindings.frontend import ENERGY, HIGH_LEVELS, MEL_LEVELS
 
 DECIBELS = 10 / math.log(10)  # in one unit of level
 SILENT_ENERGY = -35.0
@@ -21,14 +21,15 @@ FLUTTER = 2.0  # the peaks of any steady noise, against its median
 def signal_to_noise(levels: NDArray[np.float32], mask: NDArray[np.bool_]) -> float:
     """Decibels from the quietest frames of the speech to its loud ones; 0 without speech.
 
-    Noise and reverberation both fill the gaps between syllables, so no pause is needed.
+    Noise and reverberation both fill the gaps between syllables, so no pause is needed. Loudness is
+    the mean of the bands' levels, so that rumble under a clean voice does not pass for noise.
     """
-    energy = np.sort(levels[:, ENERGY][mask])
-    energy = energy[energy.searchsorted(SILENT_ENERGY) :]
-    if not len(energy):
+    totals = np.einsum("tb->t", levels[:, MEL_LEVELS])
+    loudness = np.sort(totals[mask & (levels[:, ENERGY] > SILENT_ENERGY)])
+    if not len(loudness):
         return 0.0
-    spread = energy[len(energy) * 9 // 10] - energy[len(energy) // 20]
-    return min(DECIBELS * float(spread), CLEANEST_DB)
+    spread = loudness[len(loudness) * 9 // 10] - loudness[len(loudness) // 20]
+    return min(DECIBELS * float(spread) / (MEL_LEVELS.stop - MEL_LEVELS.start), CLEANEST_DB)
 
 
 def is_narrowband(levels: NDArray[np.float32], mask: NDArray[np.bool_]) -> bool:

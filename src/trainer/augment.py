@@ -21,6 +21,7 @@ SNR_DB = (3.0, 20.0)
 REVERBERATION_SECONDS = (0.15, 0.9)
 DIRECT_TO_REVERBERANT_DB = (-8.0, 10.0)
 TELEPHONE_RATE = 8000
+SITE_DELAY = 256  # samples before an impulse, for filters that ring on both sides of it
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,17 @@ class Augmenter:
             samples = _at_level(known[name](samples, rng), level)
         return samples
 
+    def at_site(
+        self, samples: Samples, effects: tuple[str, ...], site: int, rng: np.random.Generator
+    ) -> Samples:
+        """Like `apply`, but all who speak at one `site` share its room, microphone and noise."""
+        if not effects:
+            return samples
+        response, noise = _site(self, effects, site)
+        wet: Samples = signal.fftconvolve(samples, response)[SITE_DELAY:][: len(samples)]
+        places = rng.integers(len(noise)) + np.arange(len(samples))
+        return _at_level(wet + _rms(wet) * noise.take(places, mode="wrap"), _rms(samples))
+
     def _room(self, samples: Samples, rng: np.random.Generator) -> Samples:
         if self.rooms and rng.random() < RECORDED_SHARE:
             response = self._draw(self.rooms, rng)
@@ -61,14 +73,17 @@ class Augmenter:
         return wet[direct : direct + len(samples)]
 
     def _noise(self, samples: Samples, rng: np.random.Generator) -> Samples:
+        return samples + _rms(samples) * self._background(len(samples), rng)
+
+    def _background(self, length: int, rng: np.random.Generator) -> Samples:
+        """Noise at a level to go with speech of unit power."""
         if self.noises and rng.random() < RECORDED_SHARE:
             recording = self._draw(self.noises, rng)
             start = int(rng.integers(len(recording)))
-            noise = recording[(start + np.arange(len(samples))) % len(recording)]
+            noise = recording[(start + np.arange(length)) % len(recording)]
         else:
-            noise = _synthetic_noise(len(samples), self.sample_rate, rng)
-        noise = self._colour(noise, rng)
-        return samples + _at_level(noise, _rms(samples) * 10 ** (-rng.uniform(*SNR_DB) / 20))
+            noise = _synthetic_noise(length, self.sample_rate, rng)
+        return _at_level(self._colour(noise, rng), 10 ** (-rng.uniform(*SNR_DB) / 20))
 
     def _colour(self, samples: Samples, rng: np.random.Generator) -> Samples:
         """A microphone: a smooth random response with a roll-off in the bass."""
@@ -95,6 +110,16 @@ def change_speed(samples: Samples, factor: float) -> Samples:
         return samples
     changed: Samples = soxr.resample(samples, factor, 1.0)
     return changed
+
+
+@lru_cache(maxsize=64)
+def _site(augmenter: Augmenter, effects: tuple[str, ...], site: int) -> tuple[Samples, Samples]:
+    """The impulse response of every effect but the noise, and a loop of the noise."""
+    rng, rate = np.random.default_rng(site), augmenter.sample_rate
+    impulse = np.zeros(2 * rate, np.float32)
+    impulse[SITE_DELAY] = 1
+    response = augmenter.apply(impulse, [name for name in effects if name != "noise"], rng)
+    return response, augmenter._background(20 * rate, rng) * ("noise" in effects)
 
 
 @lru_cache(maxsize=64)

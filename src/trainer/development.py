@@ -17,7 +17,7 @@ from trainer.corpus import Recording
 from trainer.dataset import Dataset, Statistics
 from trainer.pitch import BETWEEN_GENDERS_HZ
 from trainer.recipe import Copy, DevelopmentSettings
-from trainer.shards import Order
+from trainer.shards import Order, site_of
 from trainer.split import is_word, source_of
 
 SENTENCES, PHRASES = (4.0, 9.0), (1.0, 3.5)
@@ -56,7 +56,8 @@ class Piece(NamedTuple):
 class Trials(NamedTuple):
     """Trial i is of piece `claims[i]` against model `models[i]`. A `group` is one kind of trial.
 
-    A clean trial has the recipe's first condition on both sides.
+    A clean trial has the recipe's first condition on both sides. A brief one has a phrase
+    for its claim, or one piece for its enrolment.
     """
 
     claims: Array
@@ -65,6 +66,13 @@ class Trials(NamedTuple):
     group: Array
     is_clean: Array
     is_word: Array
+    is_brief: Array
+
+    @property
+    def usage(self) -> Array:
+        """0 for degraded audio, 1 for clean, and 2 for clean sentences on a full enrolment."""
+        usage: Array = self.is_clean * (2 - (self.is_brief | self.is_word))
+        return usage
 
 
 class Development:
@@ -150,7 +158,10 @@ def _enrolments(pieces: Sequence[Piece]) -> Iterator[list[int]]:
 def _trials(
     pieces: Sequence[Piece], members: Sequence[list[int]], source_pattern: Pattern[str] | None
 ) -> Trials:
-    """Impostors share the model's source and gender, and its word if it has one."""
+    """Impostors share the model's source and gender, and its word if it has one.
+
+    If both sides have the same added condition, they share its site too.
+    """
     speaker = _numbered([piece.speaker for piece in pieces])
     sitting = _numbered([piece.recording.sitting for piece in pieces])
     clip = _numbered([str(piece.recording.clip) for piece in pieces])
@@ -159,6 +170,7 @@ def _trials(
     condition, is_phrase, start, end, spoken_word = np.array(
         [(p.condition, p.is_phrase, p.start, p.end, bool(p.word)) for p in pieces]
     ).T
+    site = np.array([site_of(piece.recording) for piece in pieces])
     peers = _peer_groups(speaker, source, _numbered(_genders(pieces)))
     eligible = generator("claims").random(len(pieces)) < MAX_CLAIMS / len(pieces)
     eligible &= ~((spoken_word > 0) & (is_phrase > 0))
@@ -166,6 +178,8 @@ def _trials(
     for model, own in enumerate(members):
         first = own[0]
         usable = eligible & (peers == peers[first]) & (word == word[first])
+        if condition[first]:
+            usable &= (condition != condition[first]) | (site == site[first])
         for index in own:
             usable &= (clip != clip[index]) | (start >= end[index]) | (end <= start[index])
         claims = np.flatnonzero(usable)
@@ -186,7 +200,8 @@ def _trials(
     )
     group = np.unique(np.column_stack(kinds), axis=0, return_inverse=True)[1]
     is_clean = (condition[claims] == 0) & (condition[firsts] == 0)
-    fields = (claims, models, is_target, group, is_clean, spoken_word[claims] > 0)
+    marks = is_clean, spoken_word[claims] > 0, is_brief | (is_phrase[claims] > 0)
+    fields = (claims, models, is_target, group, *marks)
     return Trials(*(field[kept] for field in fields))
 
 

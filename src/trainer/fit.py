@@ -124,14 +124,14 @@ def _detector(
 
 
 def _orders(
-    speakers: Speakers, copies: Sequence[Copy], with_pitch: bool, cache: Path, key: str
+    speakers: Speakers, copies: Sequence[Copy], held_out: bool, cache: Path, key: str
 ) -> list[Order]:
     return [
         Order(
-            Shard(cache / digest(key, identity(group), copies, with_pitch)),
+            Shard(cache / digest(key, identity(group), copies, held_out)),
             group,
             copies,
-            with_pitch,
+            held_out,
         )
         for group in shard_groups(speakers)
     ]

@@ -73,9 +73,7 @@ class PipelineTrainer:
         trials = development.trials
         scores = np.array([each.scores for each in branches])
         weights = (
-            grid_search(scores, trials.is_target, trials.is_clean)
-            if len(branches) > 1
-            else np.ones(1)
+            grid_search(scores, trials.is_target, trials.usage) if len(branches) > 1 else np.ones(1)
         )
         qualities = development.by_model(development.quality), development.quality
         speakers = int(development.speakers.max()) + 1
@@ -132,5 +130,5 @@ class PipelineTrainer:
         branches = (Branch(statistics.encoder, single, Cohort("none", 2)) for single in singles)
         scores = np.array([self.development.scores(branch, statistics) for branch in branches])
         trials = self.development.trials
-        weights = grid_search(scores, trials.is_target, trials.is_clean)
+        weights = grid_search(scores, trials.is_target, trials.usage)
         return replace(scorer, comparison=Cosine(weights.astype(np.float32)))

@@ -27,6 +27,7 @@ from trainer.pitch import median_pitch
 from trainer.recipe import Copy
 
 SEGMENT_SECONDS = 120
+SITES = 6
 LONG_FILE_BYTES = 200_000
 # `voice` numbers the shard's speakers, each speed counting as a speaker of its own.
 PIECE = np.dtype(
@@ -102,12 +103,12 @@ class Shard:
 
 
 class Order(NamedTuple):
-    """What goes into one shard. Pitch is measured only where trials need it."""
+    """What goes into one shard. Held-out speakers have their pitch measured, and speak at sites."""
 
     shard: Shard
     recordings: Sequence[Recording]
     copies: Sequence[Copy]
-    with_pitch: bool
+    held_out: bool
 
 
 def prepare(preparation: Preparation, order: Order) -> None:
@@ -125,13 +126,13 @@ def prepare(preparation: Preparation, order: Order) -> None:
         for index, recording in enumerate(order.recordings):
             before = len(rows)
             try:
-                for copy, start, end, passage in _passages(preparation, order.copies, recording):
+                for copy, start, end, passage in _passages(preparation, order, recording):
                     for file, feature in zip(files, missing, strict=True):
                         file.write(passage.frames(feature).astype(np.float16).data)
                     voice = (recording.speaker, order.copies[copy].speed)
                     place = (index, copy, voices.setdefault(voice, len(voices)), start, end)
                     frames = (first_frame, len(passage.speech))
-                    pitch = median_pitch(passage) if order.with_pitch else 0.0
+                    pitch = median_pitch(passage) if order.held_out else 0.0
                     rows.append((*place, *frames, passage.quality, pitch, passage.narrowband))
                     first_frame += len(passage.speech)
             except AudioError as error:
@@ -146,7 +147,7 @@ def prepare(preparation: Preparation, order: Order) -> None:
 
 
 def _passages(
-    preparation: Preparation, copies: Sequence[Copy], recording: Recording
+    preparation: Preparation, order: Order, recording: Recording
 ) -> Iterator[tuple[int, float, float, Passage]]:
     """Each piece that holds speech: its copy, its start and end in the recording, and itself."""
     listener, augmenter, features, seed = preparation
@@ -154,17 +155,26 @@ def _passages(
     for clip in segments(recording.clip):
         original = clip.read(rate)
         name = (recording.speaker, recording.sitting, clip.path.name, clip.start)
-        for index, copy in enumerate(copies):
+        for index, copy in enumerate(order.copies):
             rng = generator(seed, name, index)
             if rng.random() >= copy.share or len(original) < MIN_SPEECH_SECONDS * rate:
                 continue
             samples = change_speed(original, copy.speed)
             for start, end in _cuts(len(samples), copy.piece_seconds, rate, rng):
-                piece = augmenter.apply(samples[start:end], copy.effects, rng)
+                piece = samples[start:end]
+                if order.held_out:
+                    piece = augmenter.at_site(piece, copy.effects, site_of(recording), rng)
+                else:
+                    piece = augmenter.apply(piece, copy.effects, rng)
                 passage = Passage(piece, rate, listener.detector, likely)
                 if passage.seconds >= MIN_SPEECH_SECONDS:
                     scale = copy.speed / rate
                     yield index, clip.start + start * scale, clip.start + end * scale, passage
+
+
+def site_of(recording: Recording) -> int:
+    """Where a held-out sitting takes place. A device hears everyone in one room, over one noise."""
+    return int(generator(recording.speaker, recording.sitting).integers(SITES))
 
 
 def segments(clip: Clip) -> list[Clip]:

@@ -49,7 +49,7 @@ def test_the_fishervoice_front_end_has_51_warped_dimensions():
     deltas = naive_derivative(statics)
     expected = naive_warp(np.hstack([statics, deltas, naive_derivative(deltas)])[speech])
     assert stream.dimensions == 51
-    assert_allclose(stream.frames(values[:, :17], values[:, 17], speech), expected, atol=1e-6)
+    assert_allclose(stream.normalised(stream.stacked(values[:, :17], values[:, 17], speech)), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("normalisation", ["mean", "mean-variance"])
@@ -60,7 +60,7 @@ def test_derivatives_cross_pauses_but_only_speech_is_normalised(normalisation):
     expected -= expected.mean(axis=0)
     if normalisation == "mean-variance":
         expected /= expected.std(axis=0)
-    assert_allclose(stream.frames(cepstra, noise(60), speech), expected, atol=1e-5)
+    assert_allclose(stream.normalised(stream.stacked(cepstra, noise(60), speech)), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("first", ["keep", "drop", "energy"])
@@ -80,7 +80,7 @@ def test_gain_changes_no_feature(voices, settings, first):
 
     def frames(gain):
         levels, cepstra = frontend.extract(gain * samples, settings)
-        return stream.frames(cepstra, levels[:, frontend.ENERGY], speech)
+        return stream.normalised(stream.stacked(cepstra, levels[:, frontend.ENERGY], speech))
 
     assert np.linalg.norm(frames(0.1) - frames(1.0)) < 2e-3 * np.linalg.norm(frames(1.0))
 

@@ -27,10 +27,10 @@ def sentence(voices):
 @pytest.mark.parametrize("planted", [10, 25, 40])
 def test_signal_to_noise_finds_a_planted_ratio_at_any_gain_and_padding(planted):
     time = np.arange(3 * RATE) / RATE
-    bursts = np.sqrt(2) * np.sin(2 * np.pi * 400 * time) * (time % 0.5 < 0.3)
-    noisy = 0.1 * (bursts + np.random.default_rng(0).normal(0, 10 ** (-planted / 20), len(time)))
+    voice, noise = np.random.default_rng(0).normal(size=(2, len(time)))
+    noisy = 0.1 * (voice * (time % 0.5 < 0.3) + 10 ** (-planted / 20) * noise)
     found = measure(signal_to_noise, noisy)
-    assert found == pytest.approx(planted, abs=1.5)
+    assert found == pytest.approx(planted, abs=2.5)
     assert measure(signal_to_noise, noisy / 100) == pytest.approx(found, abs=0.01)
     assert measure(signal_to_noise, np.pad(noisy, RATE)) == pytest.approx(found, abs=0.2)
 

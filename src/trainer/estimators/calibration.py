@@ -16,19 +16,21 @@ from edge_runtime.calibration import (
 )
 from trainer.development import Trials
 
-# Traits run from 20 s to 0.5 s of speech, from 15 to 28 dB, and from phrases of 1.6 s to 1 s.
+# Traits run from 20 s to 0.5 s of speech, from 16 to 25 dB, and from phrases of 1.35 s to 1 s.
 # Ordinary clean sentences lie past the ends of the last two, where the differences between
 # recordings say little of impostors and would only add noise to the scores.
-LOWEST_MEASURES = np.array([20**-0.5, 15, 1 / 1.6], np.float32)
-HIGHEST_MEASURES = np.array([0.5**-0.5, 28, 1], np.float32)
+LOWEST_MEASURES = np.array([20**-0.5, 16, 1 / 1.35], np.float32)
+HIGHEST_MEASURES = np.array([0.5**-0.5, 25, 1], np.float32)
 # Trials of one speaker are far from independent, so the ridge does not fade as they multiply.
-IMPOSTOR_RIDGE = 0.003
+IMPOSTOR_RIDGE = 0.001
 RATIO_RIDGE = 0.003
+TAIL_RATES = np.array([[0.3], [0.05], [0.01]])
+SMOOTHING = 0.005
 MAX_IMPOSTORS = 200_000
 # A quantile is read from the data only if this many impostors lie above it.
 TAIL_TRIALS = 30
 # No kind of trial may admit more than this many times the chosen rate.
-GROUP_ALLOWANCE = 1.5
+GROUP_ALLOWANCE = 2.0
 RATES = np.geomspace(LOWEST_RATE, HIGHEST_RATE, 40)
 
 Objective = Callable[[Array], tuple[float, Array]]
@@ -53,19 +55,22 @@ def fit_calibration(
     terms = (enrolments[:, :, None] * claims[:, None, :]).reshape(len(scores), -1)
 
     measured, scores = scores, scores + word_margins(scores, trials, word_refusals)
-    impostors = np.flatnonzero(~trials.is_target)
+    # A device cannot tell whether a claim repeats the enrolled word, so it must assume so.
+    has_words = len(np.unique(trials.is_target[trials.is_word])) == 2
+    misleading = has_words & (enrolments[:, -1] > 0) & ~trials.is_word
+    impostors = np.flatnonzero(~trials.is_target & ~misleading)
     some = impostors[:: 1 + len(impostors) // MAX_IMPOSTORS]
-    moments = impostor_moments(scores[some], terms[some])
+    moments = impostor_moments(scores[some], terms[some], trials.group[some])
     deviations = (scores - terms @ moments[0]) * np.exp(-terms @ moments[1])
-    some = np.concatenate([some, np.flatnonzero(trials.is_target)])
+    some = np.concatenate([some, np.flatnonzero(trials.is_target & ~misleading)])
     line = ratio_line(deviations[some], terms[some], trials.is_target[some])
 
     weights = np.vstack([moments, line]).reshape(4, TRAITS, TRAITS).transpose(1, 0, 2)
+    deviations = (measured - terms @ moments[0]) * np.exp(-terms @ moments[1])
     bars = impostor_bars(deviations[impostors], trials.group[impostors], speakers)
     calibration = replace(
         calibration, weights=weights.astype(np.float32), deviations=bars.astype(np.float32)
     )
-    deviations = (measured - terms @ moments[0]) * np.exp(-terms @ moments[1])
     return calibration, np.exp(terms @ line[0]) * deviations + terms @ line[1]
 
 
@@ -82,16 +87,24 @@ def word_margins(scores: Array, trials: Trials, refusals: float) -> Array:
     return np.where(trials.is_word & ~trials.is_target, max(margin, 0.0), 0.0)
 
 
-def impostor_moments(scores: Array, terms: Array) -> Array:
-    """Weights (2, terms) of the mean and log deviation of a normal fitted to `scores`."""
+def impostor_moments(scores: Array, terms: Array, groups: Array) -> Array:
+    """Weights (2, terms) of the mean and log deviation of a normal that has the upper tail of
+    `scores`, by quantile regression. Only that tail meets the threshold."""
     centre, spread = float(scores.mean()), float(scores.std()) + 1e-9
     standard = (scores - centre) / spread
+    heights = stats.norm.isf(TAIL_RATES)
+    # Over the normal's density, each quantile pulls about as hard as the others.
+    # A rare kind of trial must fit too, or it would raise the bar for all of them.
+    emphasis = np.bincount(groups)[groups] ** -0.5
+    shares = emphasis / (stats.norm.pdf(heights) * len(TAIL_RATES) * emphasis.sum())
 
     def objective(forms: Array) -> tuple[float, Array]:
-        precision = np.exp(-forms[1])
-        residual = (standard - forms[0]) * precision
-        gradient = np.stack([-residual * precision, 1 - residual**2]) / len(scores)
-        return float(np.mean(0.5 * residual**2 + forms[1])), gradient
+        reach = heights * np.exp(forms[1])
+        excess = standard - forms[0] - reach
+        size = np.sqrt(excess**2 + SMOOTHING**2)
+        loss = shares * (0.5 * (size + excess) - TAIL_RATES * excess)
+        slopes = shares * (TAIL_RATES - 0.5 * (excess / size + 1))
+        return float(loss.sum()), np.stack([slopes.sum(axis=0), (slopes * reach).sum(axis=0)])
 
     weights = _minimise(objective, terms, IMPOSTOR_RIDGE)
     weights[0] *= spread

@@ -24,7 +24,7 @@ def planted(seed):
     brevity = recordings[claims, 0] ** -0.5
     deviations = rng.normal(size=len(claims)) + 3 * is_target
     scores = 4 * brevity + np.exp(0.5 * brevity) * deviations
-    trials = Trials(claims, models, is_target, (brevity > 0.5).astype(int), claims >= 0, claims < 0)
+    trials = Trials(claims, models, is_target, (brevity > 0.5).astype(int), claims >= 0, claims < 0, claims < 0)
     return scores, trials, enrolments, recordings, 3 * deviations - 4.5
 
 
