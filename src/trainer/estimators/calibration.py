@@ -26,6 +26,7 @@ IMPOSTOR_RIDGE = 0.001
 RATIO_RIDGE = 0.003
 TAIL_RATES = np.array([[0.3], [0.05], [0.01]])
 SMOOTHING = 0.005
+LARGE_GROUP, REFITS = 1000, 4
 MAX_IMPOSTORS = 200_000
 # A quantile is read from the data only if this many impostors lie above it.
 TAIL_TRIALS = 30
@@ -60,7 +61,7 @@ def fit_calibration(
     misleading = has_words & (enrolments[:, -1] > 0) & ~trials.is_word
     impostors = np.flatnonzero(~trials.is_target & ~misleading)
     some = impostors[:: 1 + len(impostors) // MAX_IMPOSTORS]
-    moments = impostor_moments(scores[some], terms[some], trials.group[some])
+    moments = cautious_moments(scores[some], terms[some], trials.group[some])
     deviations = (scores - terms @ moments[0]) * np.exp(-terms @ moments[1])
     some = np.concatenate([some, np.flatnonzero(trials.is_target & ~misleading)])
     line = ratio_line(deviations[some], terms[some], trials.is_target[some])
@@ -85,6 +86,22 @@ def word_margins(scores: Array, trials: Trials, refusals: float) -> Array:
             impostors, 1 - DEFAULT_FALSE_ACCEPT_RATE
         )
     return np.where(trials.is_word & ~trials.is_target, max(margin, 0.0), 0.0)
+
+
+def cautious_moments(scores: Array, terms: Array, groups: Array) -> Array:
+    """`impostor_moments`, refitted with each kind of trial that it lets through too often lifted.
+
+    Traits are noisy, so a plain fit meets a hard kind only halfway. The rest would have to come
+    from the bar, at the expense of every other kind.
+    """
+    rate, lifted = DEFAULT_FALSE_ACCEPT_RATE, scores.astype(float)
+    kinds = [groups == group for group in np.flatnonzero(np.bincount(groups) >= LARGE_GROUP)]
+    for _ in range(REFITS):
+        moments = impostor_moments(lifted, terms, groups)
+        excess = scores - terms @ moments[0] - stats.norm.isf(rate) * np.exp(terms @ moments[1])
+        for kind in kinds:
+            lifted[kind] += max(0.0, float(np.quantile(excess[kind], 1 - rate)))
+    return moments
 
 
 def impostor_moments(scores: Array, terms: Array, groups: Array) -> Array:
@@ -130,14 +147,14 @@ def ratio_line(deviations: Array, terms: Array, is_target: Array) -> Array:
 
 def impostor_bars(deviations: Array, groups: Array, speakers: int) -> Array:
     """For each of RATES, a deviation that no more than that share of impostors should pass."""
-    bars = np.full(len(RATES), -np.inf)
+    normal = stats.norm.isf(RATES)
+    bars = normal.copy()
     samples = [(deviations, RATES)]
     samples += [(deviations[groups == g], GROUP_ALLOWANCE * RATES) for g in np.unique(groups)]
     for sample, rates in samples:
         known = rates * len(sample) >= TAIL_TRIALS
         bars[known] = np.maximum(bars[known], np.quantile(sample, 1 - rates[known]))
     # Past the data, the normal's tail goes on from the last bar read, stretched as far as that was.
-    normal = stats.norm.isf(RATES)
     read = np.flatnonzero(RATES * len(deviations) >= TAIL_TRIALS)
     stretch = max(1.0, bars[read[0]] / max(normal[read[0]], 1.0)) if len(read) else 1.0
     unread = read[0] if len(read) else len(RATES)
