@@ -122,7 +122,7 @@ def fishervoice_tables(model, conditions, folder):
 def grid_recipe(utterances, principals):
     """Table 2's systems, and an ensemble for each cell of Table 1. All share their supervectors."""
     recipe = tomllib.loads(recipe_path("fishervoice").read_text())
-    recipe["supervector"]["utterances"] = utterances
+    recipe["pca"]["utterances"] = utterances
     systems = recipe["systems"]
     del systems["JFA"]
     systems["Fishervoice, no TZ-norm"] = systems["Fishervoice"] | UNNORMALISED

@@ -11,7 +11,6 @@ from measuring import EDGE_TRAIN, Usage, table, usage  # isort: skip
 
 import soundfile
 
-
 from trainer.corpus import read_corpus
 
 # The feature dimension (72), sizes and iteration counts of Kaldi's voxceleb/v1 recipe.

@@ -110,7 +110,7 @@ class UbmSettings(Section):
     temperature: Annotated[float, Field(ge=1, le=100)] = 1.0
 
 
-class MapSettings(Section):
+class SupervectorSettings(Section):
     relevance: Positive = 1.0
     principal: Count = 600
     max_pieces: Count = 16_000
@@ -167,7 +167,7 @@ class JfaSettings(Section):
     steps: Steps = 10
 
 
-class SupervectorSettings(Section):
+class PcaSettings(Section):
     slices: Count = 16
     slice_dimensions: Count = 4000
     dimensions: Count = 4000
@@ -202,14 +202,14 @@ class Sizes(Section):
     """The sections that a system, and the telephone band, may override."""
 
     ubm: UbmSettings = UbmSettings()
-    map: MapSettings = MapSettings()
+    supervector: SupervectorSettings = SupervectorSettings()
     network: NetworkSettings = NetworkSettings()
     gmm: GmmSettings = GmmSettings()
     ivector: IvectorSettings = IvectorSettings()
     projection: ProjectionSettings = ProjectionSettings()
     plda: PldaSettings = PldaSettings()
     jfa: JfaSettings = JfaSettings()
-    supervector: SupervectorSettings = SupervectorSettings()
+    pca: PcaSettings = PcaSettings()
     fishervoice: FishervoiceSettings = FishervoiceSettings()
     cohort: CohortSettings = CohortSettings()
 

@@ -30,7 +30,7 @@ from trainer.estimators.pca import two_level_pca
 from trainer.estimators.plda import fit_plda
 from trainer.estimators.supervector import fit_supervectors
 from trainer.progress import at_most, note, progress
-from trainer.recipe import JfaSettings, Sizes, SupervectorSettings
+from trainer.recipe import JfaSettings, PcaSettings, Sizes
 
 ONE_BLOCK = Cosine(np.ones(1, np.float32))
 
@@ -62,7 +62,8 @@ class ScorerTrainer:
         match name:
             case "supervector":
                 return self.on(
-                    fit_supervectors(self.data, self.statistics, sizes.map, self.seed), sizes
+                    fit_supervectors(self.data, self.statistics, sizes.supervector, self.seed),
+                    sizes,
                 )
             case "gmm":
                 ubm, settings = self.statistics.mixture, sizes.gmm
@@ -77,9 +78,9 @@ class ScorerTrainer:
             case "jfa":
                 return JfaScorer(self._jfa(sizes.jfa))
             case "plda":
-                return plda_scorer(self._principal(sizes.jfa, sizes.supervector), sizes)
+                return plda_scorer(self._principal(sizes.jfa, sizes.pca), sizes)
             case _:
-                principal = self._principal(sizes.jfa, sizes.supervector)
+                principal = self._principal(sizes.jfa, sizes.pca)
                 return fishervoice_scorer(principal, name, sizes, self.seed)
 
     def on(self, extractor: Extractor, sizes: Sizes) -> Scorer:
@@ -96,7 +97,7 @@ class ScorerTrainer:
         factors = self._factors(sizes.ivector)
         return Labelled(factors, self.data.vectors(self.statistics, factors).by_slice)
 
-    def _fit_principal(self, jfa_settings: JfaSettings, settings: SupervectorSettings) -> Labelled:
+    def _fit_principal(self, jfa_settings: JfaSettings, settings: PcaSettings) -> Labelled:
         """JFA's speaker supervectors after two-level PCA."""
         jfa = self._jfa(jfa_settings)
         data = _standard_set(self.data, settings.utterances) if settings.utterances else self.data
@@ -110,12 +111,10 @@ class ScorerTrainer:
             row, first_speaker = row + len(voices), first_speaker + voices.max() + 1
         reason = f"there are {len(data)} pieces of {first_speaker} speakers"
         limit = min(len(data) - 1, -(-jfa.size // settings.slices))
-        per_slice = at_most(
-            "supervector.slice_dimensions", settings.slice_dimensions, limit, reason
-        )
+        per_slice = at_most("pca.slice_dimensions", settings.slice_dimensions, limit, reason)
         # Past the rank of the within-speaker scatter, whitening would divide by zero.
         limit = max(2, min(len(data) - first_speaker, per_slice * settings.slices))
-        dimensions = at_most("supervector.dimensions", settings.dimensions, limit, reason)
+        dimensions = at_most("pca.dimensions", settings.dimensions, limit, reason)
         note(f"{data.label} two-level PCA of {len(data)} supervectors")
         step, projected = two_level_pca(supervectors, settings.slices, per_slice, dimensions)
         return Labelled(Projected(jfa, (step,)), lambda: [(projected, speakers)])
@@ -201,7 +200,7 @@ def _standard_set(data: Dataset, utterances: int) -> Dataset:
     standard = data.where(chosen(part.voices()) for part in data.slices)
     if standard.count_voices() < 3:
         raise InputError(
-            f"under three speakers have {utterances} pieces each; lower supervector.utterances"
+            f"under three speakers have {utterances} pieces each; lower pca.utterances"
         )
     return standard
 
@@ -213,6 +212,6 @@ def _whole_speakers(data: Dataset, most: int, rng: np.random.Generator) -> Datas
     voices = data.count_voices()
     data = data.sample(max(most, 16 * voices), rng)
     share = most / len(data)
-    note(f"{data.label} using about {most} pieces (supervector.max_pieces)")
+    note(f"{data.label} using about {most} pieces (pca.max_pieces)")
     numbers = (part.voices() for part in data.slices)
     return data.where((rng.random(own.max() + 1) < share)[own] for own in numbers)

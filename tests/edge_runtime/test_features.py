@@ -49,7 +49,11 @@ def test_the_fishervoice_front_end_has_51_warped_dimensions():
     deltas = naive_derivative(statics)
     expected = naive_warp(np.hstack([statics, deltas, naive_derivative(deltas)])[speech])
     assert stream.dimensions == 51
-    assert_allclose(stream.normalised(stream.stacked(values[:, :17], values[:, 17], speech)), expected, atol=1e-6)
+    assert_allclose(
+        stream.normalised(stream.stacked(values[:, :17], values[:, 17], speech)),
+        expected,
+        atol=1e-6,
+    )
 
 
 @pytest.mark.parametrize("normalisation", ["mean", "mean-variance"])
@@ -60,7 +64,9 @@ def test_derivatives_cross_pauses_but_only_speech_is_normalised(normalisation):
     expected -= expected.mean(axis=0)
     if normalisation == "mean-variance":
         expected /= expected.std(axis=0)
-    assert_allclose(stream.normalised(stream.stacked(cepstra, noise(60), speech)), expected, atol=1e-5)
+    assert_allclose(
+        stream.normalised(stream.stacked(cepstra, noise(60), speech)), expected, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("first", ["keep", "drop", "energy"])

@@ -16,7 +16,7 @@ from trainer.dataset import Dataset, Slice, Statistics
 from trainer.estimators.discriminant import affine
 from trainer.estimators.ubm import accumulate, frame_sample, maximise
 from trainer.progress import at_most
-from trainer.recipe import MapSettings
+from trainer.recipe import SupervectorSettings
 
 SCALING_FRAMES = 200_000
 POWER_ITERATIONS = 3
@@ -37,14 +37,16 @@ def map_supervectors(ubm: Ubm, frames: Array, relevance: float) -> MapSupervecto
 
 
 def fit_supervectors(
-    data: Dataset, statistics: Statistics, settings: MapSettings, seed: int
+    data: Dataset, statistics: Statistics, settings: SupervectorSettings, seed: int
 ) -> Projected:
     ubm = statistics.mixture
     frames = np.load(frame_sample(data, ubm.feature, SCALING_FRAMES, seed))
     extractor = map_supervectors(ubm, frames, settings.relevance)
     data = data.sample(settings.max_pieces, generator(seed, "principal axes"))
     limit = max(2, min(len(data) // 2, extractor.size))
-    rank = at_most("map.principal", settings.principal, limit, f"there are {len(data)} pieces")
+    rank = at_most(
+        "supervector.principal", settings.principal, limit, f"there are {len(data)} pieces"
+    )
     return Projected(extractor, (_principal_axes(data, statistics, extractor, rank, seed),))
 
 

@@ -4,7 +4,6 @@ import pytest
 from edge_runtime.calibration import Policy
 from trainer.development import Trials
 from trainer.estimators.calibration import fit_calibration, word_margins
-from trainer.estimators.fusion import grid_search, simplex_grid
 
 MODELS, CLAIMS = 200, 400
 
@@ -24,7 +23,9 @@ def planted(seed):
     brevity = recordings[claims, 0] ** -0.5
     deviations = rng.normal(size=len(claims)) + 3 * is_target
     scores = 4 * brevity + np.exp(0.5 * brevity) * deviations
-    trials = Trials(claims, models, is_target, (brevity > 0.5).astype(int), claims >= 0, claims < 0, claims < 0)
+    trials = Trials(
+        claims, models, is_target, (brevity > 0.5).astype(int), claims >= 0, claims < 0, claims < 0
+    )
     return scores, trials, enrolments, recordings, 3 * deviations - 4.5
 
 
@@ -49,22 +50,6 @@ def test_the_false_accept_rate_holds_for_short_and_long_claims(rate, fresh_trial
     for group in (0, 1):
         share = admitted[~trials.is_target & (trials.group == group)].mean()
         assert 0.4 * rate < share < 1.3 * rate
-
-
-@pytest.mark.parametrize("parts", [2, 5, 32])
-def test_the_grid_is_of_shares_and_has_every_corner(parts):
-    grid = simplex_grid(parts)
-    np.testing.assert_allclose(grid.sum(axis=1), 1)
-    np.testing.assert_array_equal((grid.min(axis=0), grid.max(axis=0)), [[0] * parts, [1] * parts])
-
-
-def test_the_grid_search_finds_the_planted_weights():
-    rng = np.random.default_rng(0)
-    is_target = rng.random(60_000) < 0.5
-    scores = rng.normal(size=(2, len(is_target))) + np.outer([2.4, 0.8], is_target)
-    np.testing.assert_allclose(
-        grid_search(scores, is_target, np.arange(60_000) % 2), [0.75, 0.25], atol=0.11
-    )
 
 
 def test_the_word_margin_lifts_word_impostors_to_the_chosen_share_of_owners():

@@ -1,0 +1,60 @@
+"""Files that a release wrote keep opening, with their scores. Never regenerate one.
+
+For a new format version, make a folder version-N: train model.npz by recipe.toml on the
+`toy_corpus` fixture, export it with the three example voices enrolled as bundle.npz (4 bits) and
+bundle.onnx, and save what `scores` gives as scores.json.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+
+from edge_runtime import Verifier, archive, storage
+from edge_runtime.calibration import Policy
+from edge_runtime.parts import walk
+from export.cli import main as edge_export
+from trainer.lists import read_trial_set
+from trainer.scoring import score_systems
+
+VERSIONS = [Path(__file__).parent / f"version-{n}" for n in range(1, archive.VERSION + 1)]
+
+
+def scores(folder, trial_folder):
+    model = storage.load(folder / "model.npz")
+    scored = score_systems(model.listener, model.systems, read_trial_set(trial_folder), Policy())
+    results = {s.name: each.scores.tolist() for s, each in zip(model.systems, scored, strict=True)}
+    samples = soundfile.read(trial_folder / "john/claim-1.flac")[0]
+    for name in ("bundle.npz", "bundle.onnx"):
+        verifier = Verifier(folder / name)
+        claims = [verifier.verify_all(soxr.resample(samples, 16000, r), r) for r in (16000, 8000)]
+        results[name] = [[v.score, v.threshold] for c in claims for _, v in sorted(c.items())]
+    return results
+
+
+@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+def test_released_files_give_their_scores(folder, toy_trials):
+    expected, actual = json.loads((folder / "scores.json").read_text()), scores(folder, toy_trials)
+    assert actual.keys() == expected.keys()
+    for name in expected:
+        np.testing.assert_allclose(
+            actual[name], expected[name], atol=0.05, rtol=0.005, err_msg=name
+        )
+
+
+@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+def test_released_files_still_export_and_take_speakers(folder, voices, tmp_path):
+    assert edge_export([str(folder / "model.npz"), f"--output={tmp_path / 'new.npz'}"]) == 0
+    for name in ("bundle.npz", "bundle.onnx"):
+        verifier = Verifier(shutil.copy(folder / name, tmp_path))
+        verifier.enroll("another", voices / "john/claim-1.flac")
+        assert verifier.speakers.keys() == {"another", "cori", "john", "linda"}
+
+
+def test_the_newest_samples_hold_every_kind_of_part():
+    roots = [storage.load(VERSIONS[-1] / name) for name in ("model.npz", "bundle.npz")]
+    assert {type(node).__name__ for node in walk(roots)} >= archive.PARTS.keys()
