@@ -18,7 +18,8 @@ import atheris
 import numpy as np
 import soundfile
 
-with atheris.instrument_imports(include=["edge_runtime", "firmware_bindings"]):
+# Atheris leaks the result of each comparison that it traces, and feature warping makes many arrays.
+with atheris.instrument_imports(["edge_runtime", "firmware_bindings"], ["edge_runtime.features"]):
     from edge_runtime import EdgeVerifyError, Verifier
 
 TESTS = Path(__file__).parent

@@ -75,39 +75,70 @@ def write_archive(file: IO[bytes], root: object) -> None:
 
 def flattened(root: object, names: Mapping[int, str] = {}) -> tuple[str, dict[str, Array]]:
     """The manifest and its arrays. These are numbered in order, unless `names` has their `id`."""
-    parts: list[dict[str, Any]] = []
-    arrays: dict[str, Any] = {}
-    written: dict[int, dict[str, Any]] = {}
+    encoder = _Encoder(names)
+    encoder.encode(root)
+    manifest = {"format": FORMAT, "version": VERSION, "parts": encoder.parts}
+    return json.dumps(manifest, allow_nan=False), encoder.arrays
 
-    def encode(value: Any) -> Any:
+
+# These two are classes since a recursive closure is a cycle, which would keep each old bundle in
+# memory until the collector next ran.
+class _Encoder:
+    def __init__(self, names: Mapping[int, str]) -> None:
+        self.names = names
+        self.parts: list[dict[str, Any]] = []
+        self.arrays: dict[str, Array] = {}
+        self._written: dict[int, dict[str, Any]] = {}
+
+    def encode(self, value: Any) -> Any:
         if isinstance(value, tuple):
-            return [encode(item) for item in value]
+            return [self.encode(item) for item in value]
         if isinstance(value, dict):
-            return {"table": {key: encode(item) for key, item in value.items()}}
+            return {"table": {key: self.encode(item) for key, item in value.items()}}
         if not isinstance(value, np.ndarray) and not dataclasses.is_dataclass(value):
             return value
-        if id(value) not in written:
-            store = store_array if isinstance(value, np.ndarray) else store_part
-            written[id(value)] = store(value)
-        return written[id(value)]
+        if id(value) not in self._written:
+            store = self._array if isinstance(value, np.ndarray) else self._part
+            self._written[id(value)] = store(value)
+        return self._written[id(value)]
 
-    def store_array(array: Any) -> dict[str, Any]:
+    def _array(self, array: Any) -> dict[str, Any]:
         require(array.dtype.str in DTYPES, f"an array of {array.dtype} cannot be stored")
-        name = names.get(id(array), f"array{len(arrays)}")
-        arrays[name] = array
+        name = self.names.get(id(array), f"array{len(self.arrays)}")
+        self.arrays[name] = array
         if stored_bits(array) == 4:
             return {"array": name, "nibbles": array.shape}
         return {"array": name}
 
-    def store_part(part: Any) -> dict[str, Any]:
+    def _part(self, part: Any) -> dict[str, Any]:
         kind = next((base for base in type(part).__mro__ if base.__name__ in PARTS), type(part))
-        fields = {f.name: encode(getattr(part, f.name)) for f in dataclasses.fields(kind)}
-        parts.append({"type": kind.__name__, "fields": fields})
-        return {"part": len(parts) - 1}
+        fields = {f.name: self.encode(getattr(part, f.name)) for f in dataclasses.fields(kind)}
+        self.parts.append({"type": kind.__name__, "fields": fields})
+        return {"part": len(self.parts) - 1}
 
-    encode(root)
-    manifest = json.dumps({"format": FORMAT, "version": VERSION, "parts": parts}, allow_nan=False)
-    return manifest, arrays
+
+class _Decoder:
+    def __init__(self, read_array: Callable[[str], Array]) -> None:
+        self.parts: list[Any] = []
+        self._read_array = read_array
+        self._arrays: dict[str, Array] = {}
+
+    def decode(self, value: Any) -> Any:
+        match value:
+            case list():
+                return tuple([self.decode(item) for item in value])
+            case {"part": index}:
+                return self.parts[index]
+            case {"table": table}:
+                return {key: self.decode(item) for key, item in table.items()}
+            case {"array": name}:
+                if name not in self._arrays:
+                    array, shape = self._read_array(name), value.get("nibbles")
+                    finite = array.dtype.kind != "f" or np.isfinite(array).all()
+                    require(finite, "an array that is not finite")
+                    self._arrays[name] = array if shape is None else unpack_nibbles(array, shape)
+                return self._arrays[name]
+        return value
 
 
 def read_archive(file: IO[bytes], max_bytes: float = math.inf) -> Any:
@@ -127,30 +158,11 @@ def assembled(text: str | bytes, read_array: Callable[[str], Array]) -> Any:
         raise ForeignFileError
     if manifest["version"] > VERSION:
         raise NewerFileError(manifest["version"])
-    parts: list[Any] = []
-    arrays: dict[str, Array] = {}
-
-    def decode(value: Any) -> Any:
-        match value:
-            case list():
-                return tuple([decode(item) for item in value])
-            case {"part": index}:
-                return parts[index]
-            case {"table": table}:
-                return {key: decode(item) for key, item in table.items()}
-            case {"array": name}:
-                if name not in arrays:
-                    array, shape = read_array(name), value.get("nibbles")
-                    finite = array.dtype.kind != "f" or np.isfinite(array).all()
-                    require(finite, "an array that is not finite")
-                    arrays[name] = array if shape is None else unpack_nibbles(array, shape)
-                return arrays[name]
-        return value
-
+    decoder = _Decoder(read_array)
     for part in manifest["parts"]:
         kind = getattr(import_module(PARTS[part["type"]]), part["type"])
-        parts.append(kind(**{name: decode(value) for name, value in part["fields"].items()}))
-    return parts[-1]
+        decoder.parts.append(kind(**{k: decoder.decode(v) for k, v in part["fields"].items()}))
+    return decoder.parts[-1]
 
 
 def packed(array: Array) -> Array:

@@ -1,3 +1,4 @@
+import gc
 import io
 import json
 import os
@@ -7,6 +8,7 @@ import stat
 import subprocess
 import sys
 import time
+import weakref
 import zipfile
 
 import numpy as np
@@ -200,3 +202,16 @@ def test_speakers_past_the_limit_are_refused(household):
     john = household.bundle.voiceprint("john")
     with pytest.raises(SpeakerError, match="20,000"):
         household.bundle.with_speakers(dict.fromkeys(map(str, range(MAX_SPEAKERS)), john))
+
+
+def test_a_replaced_bundle_is_freed_at_once(household, voices):
+    verifier = Verifier(household.path)
+    verifier.verify("john", voices / "john/claim-1.flac")
+    gc.disable()
+    try:
+        weights = weakref.ref(verifier.bundle.listener.detector.entry)
+        household.remove("linda")
+        assert list(verifier.speakers) == ["john"]
+        assert weights() is None
+    finally:
+        gc.enable()
