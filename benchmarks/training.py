@@ -15,14 +15,14 @@ from trainer.corpus import read_corpus
 
 # The feature dimension (72), sizes and iteration counts of Kaldi's voxceleb/v1 recipe.
 LIKE_KALDI = """
-development = { share = 0.08, conditions = [[]] }
+development = { share = 0.08, conditions = [[]], source_pattern = "[a-z0-9]+-" }
 features.mfcc = { coefficients = 24, mel_bands = 30, deltas = [24, 24] }
 ubm = { gaussians = 512, iterations = 20, max_frames = 500_000 }
 ivector = { rank = 200, iterations = 5, max_pieces = 1_000_000 }
-projection.lda = 150
-systems.ivector = { scorer = "ivector", features = ["mfcc"] }
+projection = { lda = 150, shrinkage = 0.3 }
+systems.ivector = { scorer = "ivector-plda", features = ["mfcc"] }
 [[copies]]
-piece_seconds = [8.0, 8.0]
+piece_seconds = [4.0, 8.0]
 """
 VOXCELEB2_HOURS = 2400
 
