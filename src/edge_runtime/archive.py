@@ -6,6 +6,7 @@ A part is one of the dataclasses named in PARTS. Their names and fields are the 
 import dataclasses
 import json
 import math
+import re
 import zipfile
 from collections.abc import Callable, Mapping
 from importlib import import_module
@@ -19,6 +20,10 @@ FORMAT = "edge-verify"
 VERSION = 1
 MANIFEST = "manifest"
 DTYPES = ("<f4", "|i1", "|u1")
+NPY_HEADER = re.compile(
+    rb"(?s)\x93NUMPY\x01\x00..{'descr': '(<f4|\|[iu]1)', 'fortran_order': False, "
+    rb"'shape': \(([0-9, ]*)\), } *\n"
+)
 # Only these classes are ever built from a file. Each module is imported when a file names it.
 PARTS = {
     "Affine": "edge_runtime.scorers.embedding",
@@ -178,16 +183,12 @@ def stored_bits(array: Array) -> int:
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
-    # np.load trusts the header's shape and can stop short of the checksum; this does neither.
-    member = archive.getinfo(f"{name}.npy")
-    with archive.open(member) as stream:
-        require(np.lib.format.read_magic(stream) == (1, 0), "an array of another version")
-        shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(stream)
-        require(dtype.str in DTYPES and not fortran_order, "an array of another type")
-        size = math.prod(shape) * dtype.itemsize
-        require(size == member.file_size - stream.tell(), "an array of the wrong length")
-        stream.seek(0)
-        return np.frombuffer(stream.read(), dtype, offset=member.file_size - size).reshape(shape)
+    # np.load trusts the header's shape, can stop short of the checksum, and is slow to start.
+    contents = archive.read(f"{name}.npy")
+    if not (header := NPY_HEADER.match(contents)):
+        raise ValueError("an array of another type")
+    shape = [int(size) for size in header[2].split(b",") if size]
+    return np.frombuffer(contents, header[1].decode(), offset=header.end()).reshape(shape)
 
 
 def _finite(text: str) -> float:

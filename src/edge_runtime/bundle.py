@@ -25,7 +25,7 @@ class Voiceprint(NamedTuple):
     summary: Array
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Bundle:
     """`model_id` is new at each export, and tells whether two bundles share their pipelines.
 
@@ -41,6 +41,7 @@ class Bundle:
     credits: str = ""
 
     def __post_init__(self) -> None:
+        require(isinstance(self.listener, Listener), "the listener is missing")
         names = [name for roster in self.rosters for name in roster.names]
         require(len(names) == len(set(names)) <= MAX_SPEAKERS, "speakers repeat or are too many")
         require(all(r.pipeline in self.system.pipelines for r in self.rosters), "a stray pipeline")

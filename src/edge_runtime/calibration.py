@@ -42,7 +42,7 @@ class Calibrated(NamedTuple):
         return ratios
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Calibration:
     """`weights` (TRAITS, 4, TRAITS) are four bilinear forms in the enrolment's and the claim's
     traits: the impostors' mean, their log deviation, the log slope and the offset.

@@ -10,7 +10,7 @@ METHODS = ("none", "z", "t", "tz", "s")
 Moments = tuple[Array, Array]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Cohort:
     """Z-norm scores a voiceprint against the cohort's `probes`, and T-norm a claim against its
     `voiceprints`. TZ-norm applies T and then Z; S-norm averages the two. Only the `top` highest

@@ -79,7 +79,7 @@ def _audible(levels: Floats) -> NDArray[np.bool_]:
     return levels[:, ENERGY] > SILENT_ENERGY
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Detector:
     """A network of width W with two outputs, both log odds.
 

@@ -9,7 +9,7 @@ from edge_runtime.arrays import Array, require
 from firmware_bindings import kernels
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Matrix:
     """`values` (rows, columns) in float32, or in int8 with `scales` (rows,)."""
 

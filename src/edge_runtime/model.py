@@ -8,7 +8,7 @@ from edge_runtime.pipeline import Pipeline
 from edge_runtime.selection import Rule
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Side:
     """The candidates for one `gender` ("f" or "m"), or for everyone (""), the best one first."""
 
@@ -20,7 +20,7 @@ class Side:
         require(self.candidates, "a system needs a pipeline")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class System:
     name: str
     sides: tuple[Side, ...]
@@ -37,7 +37,7 @@ class System:
         return self.pipelines + [p.telephone for p in self.pipelines if p.telephone]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """Every system of a recipe, in float. The first is exported unless another is named."""
 

@@ -15,7 +15,7 @@ from firmware_bindings.kernels import Layer
 VARIANCE_FLOOR = 1e-3
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Network:
     """Rectified `layers`, each on as many adjacent rows as its input is wide, without overlap.
 
@@ -61,7 +61,7 @@ class Network:
         ]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class PooledMoments:
     """The mean and then the deviation of each of a network's outputs: `size` is 2 H."""
 

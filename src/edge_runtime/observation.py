@@ -70,7 +70,7 @@ class Heard(NamedTuple):
         return "no speech: there is sound, but not a voice"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Listener:
     """Reads audio at `sample_rate` and finds its speech.
 
@@ -83,6 +83,7 @@ class Listener:
 
     def __post_init__(self) -> None:
         require(MIN_RATE <= self.sample_rate <= MAX_RATE, "the sample rate is out of range")
+        require(isinstance(self.detector, Detector), "the speech detector is missing")
 
     def hear(self, audio: Audio, sample_rate: int | None, wide: Needs, narrow: Needs) -> Heard:
         """Gather `wide`, or `narrow` if the speech is in the telephone band.

@@ -67,7 +67,7 @@ class FrameKeeper:
         return KeptFrames(frames, self.span)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class OnnxRoster(Roster):
     """The graph knows the pipeline and its twin by `numbers`, and these speakers by `rows`."""
 

@@ -14,6 +14,7 @@ from edge_runtime.cohort import Cohort, Moments
 from edge_runtime.evidence import Encoder, Evidence
 from edge_runtime.matrix import Matrix
 from edge_runtime.observation import Needs, Observation, merged_needs
+from edge_runtime.rehearsal import rehearsed_needs
 from edge_runtime.scorers import Scorer
 
 
@@ -31,7 +32,7 @@ class Gallery(NamedTuple):
     calibration_terms: Array
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Branch:
     encoder: Encoder
     scorer: Scorer
@@ -49,7 +50,7 @@ class Branch:
         return self.cohort.normalise(raw, enrolled.moments, claims)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Pipeline:
     """`telephone` is the same pipeline trained on the telephone band, if the recipe has one."""
 
@@ -68,6 +69,11 @@ class Pipeline:
         """Either "mfcc" or "modgdf", or "mfcc+modgdf" for a fusion."""
         streams = [stream for branch in self.branches for stream in branch.encoder.feature.streams]
         return "+".join(sorted({stream.front_end.kind for stream in streams}))
+
+    @cached_property
+    def needs(self) -> Needs:
+        """Every use of a pipeline starts here, so this is where a damaged one is refused."""
+        return rehearsed_needs(self)
 
     @property
     def summary_size(self) -> int:
@@ -103,5 +109,4 @@ class Pipeline:
 
 
 def needs_of(pipelines: Iterable[Pipeline]) -> Needs:
-    branches = (branch for pipeline in pipelines for branch in pipeline.branches)
-    return merged_needs([{branch.encoder: branch.scorer.needs_frames} for branch in branches])
+    return merged_needs([pipeline.needs for pipeline in pipelines])

@@ -28,7 +28,7 @@ class Route(NamedTuple):
     members: Array
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Roster:
     """Row i of `summaries` belongs to `names[i]`: the pipeline's summary, then its telephone
     twin's. Every recording adds to the second; only wideband recordings add to the first.

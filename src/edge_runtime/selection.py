@@ -98,7 +98,7 @@ MEASURES: dict[str, Callable[[Pipeline, Enrolment], float]] = {
 RULES = ("best", "clear-evidence", *MEASURES)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Rule:
     """The rule "best" keeps to the first candidate, and each of MEASURES takes its highest one.
 

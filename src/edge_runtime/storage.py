@@ -6,18 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-
 from edge_runtime import archive
-from edge_runtime.arrays import require
 from edge_runtime.atomic import exclusive
 from edge_runtime.bundle import Bundle
-from edge_runtime.calibration import QUALITY_SIZE, Policy
 from edge_runtime.errors import BundleError, EdgeVerifyError
 from edge_runtime.model import Model
-from edge_runtime.observation import Observation
-from edge_runtime.pipeline import Pipeline, needs_of
-from firmware_bindings import frontend
 
 MAX_BUNDLE_BYTES = 2 << 30
 # An ONNX file opens with its IR version, here 10, and the name of its producer.
@@ -36,8 +29,6 @@ def load(path: Path, max_bytes: float = math.inf) -> Model | Bundle:
         root = _read_onnx(path) if is_onnx(path) else archive.read_archive(file, max_bytes)
         if not isinstance(root, Model | Bundle):
             raise archive.ForeignFileError
-        if isinstance(root, Bundle):
-            _rehearse(root)
         return root
 
 
@@ -117,23 +108,3 @@ def _read_onnx(path: Path) -> object:
     if not (contents := path.read_bytes()).startswith(ONNX_START):
         raise archive.ForeignFileError
     return import_extra("edge_runtime.onnx_roster", "onnx").open_onnx(contents)
-
-
-def _rehearse(bundle: Bundle) -> None:
-    """Score made-up frames on every pipeline, so that parts which do not fit fail on opening."""
-    with np.errstate(all="ignore"):
-        bundle.listener.detector.select(np.zeros((1, frontend.LEVELS), np.float32))
-        for pipeline in bundle.system.pipelines_and_twins:
-            require(math.isfinite(_rehearsal_score(pipeline)), "a pipeline gives no finite score")
-
-
-def _rehearsal_score(pipeline: Pipeline) -> float:
-    evidence = {
-        encoder: encoder.evidence(
-            np.eye(64, encoder.feature.dimensions, dtype=np.float32), keep_frames
-        )
-        for encoder, keep_frames in needs_of([pipeline]).items()
-    }
-    observation = Observation(np.ones((1, QUALITY_SIZE), np.float32), evidence)
-    result = pipeline.score(pipeline.gallery(pipeline.summaries(observation)), observation)
-    return float(result.log_ratio(result.deviations).item()) + pipeline.calibration.bar(Policy())

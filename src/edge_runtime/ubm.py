@@ -14,7 +14,7 @@ from firmware_bindings.kernels import Mixture
 MIN_POSTERIOR = 0.01
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Ubm:
     """A diagonal Gaussian mixture: `weights` (C,), `means` and `log_deviations` (D, C).
 

@@ -14,7 +14,7 @@ from edge_runtime.bundle import Bundle
 from edge_runtime.calibration import QUALITY_SIZE
 from edge_runtime.observation import Observation
 from edge_runtime.onnx_archive import features_of, speaker_arrays, with_bundle
-from edge_runtime.pipeline import Enrolled, Gallery, Pipeline, needs_of
+from edge_runtime.pipeline import Enrolled, Gallery, Pipeline
 from edge_runtime.roster import Trials
 from export.onnx_compact import compact
 from export.onnx_parts import (
@@ -88,7 +88,8 @@ def _trials(pipeline: Pipeline, gallery: Gallery, claim: Mapping[str, Traced]) -
     # This fails for frames of another width, which slicing alone would let through.
     frames = apply(op.reshape, claim["frames"], (0, edges[-1]))
     own = {f: frames[:, a:b] for f, (a, b) in zip(features, pairwise(edges), strict=True)}
-    evidence = {each: traced_evidence(each, own[each.feature]) for each in needs_of([pipeline])}
+    encoders = dict.fromkeys(branch.encoder for branch in pipeline.branches)
+    evidence = {each: traced_evidence(each, own[each.feature]) for each in encoders}
     result = pipeline.score(gallery, Observation(claim["quality"][None, :], evidence))
     scores, thresholds = result.log_ratio(result.deviations), result.log_ratio(claim["bar"])
     return Trials(scores, thresholds, result.deviations)

@@ -185,9 +185,9 @@ def test_a_foreign_file_is_refused_and_never_written(tmp_path):
         lambda m, a: a[fields(m, "Roster")["summaries"]["array"]].fill(np.nan),
     ],
 )
-def test_parts_that_do_not_fit_are_refused_on_opening(change, household):
+def test_parts_that_do_not_fit_are_refused(change, household, voices):
     with pytest.raises(BundleError, match="damaged"):
-        Verifier(rewritten(household.path, change))
+        Verifier(rewritten(household.path, change)).verify("john", voices / "john/claim-1.flac")
 
 
 def test_a_bundle_past_the_size_limit_is_refused_unread(household):

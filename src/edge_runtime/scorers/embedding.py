@@ -25,7 +25,7 @@ class Comparison(Protocol):
     def claim_side(self, vectors: Array) -> Array: ...
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Affine:
     matrix: Matrix
     offset: Array
@@ -38,7 +38,7 @@ class Affine:
         return projected
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class UnitLength:
     def __call__(self, vectors: Array) -> Array:
         return unit_length(vectors)
@@ -47,7 +47,7 @@ class UnitLength:
 Step = Affine | UnitLength
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Projected:
     """An extractor followed by steps. Scorers that share one share its work."""
 
@@ -68,7 +68,7 @@ class Projected:
         return vectors
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Cosine:
     """Signed cosines of equal blocks of the vector, added with `weights` (blocks,)."""
 
@@ -88,7 +88,7 @@ class Cosine:
         return flat
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Plda:
     """The PLDA log-likelihood ratio, for vectors with identity within-speaker covariance and
     diagonal between-speaker covariance `between` (K,). An enrolment counts as one vector."""
@@ -115,7 +115,7 @@ class Plda:
         return term
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class EmbeddingScorer:
     """A speaker is the mean of their recordings' vectors, weighted by the amount of speech."""
 

@@ -16,7 +16,7 @@ from edge_runtime.ubm import Ubm
 BLOCK_VALUES = 1 << 23
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class GmmScorer:
     """Each frame adapts its `adapted` best Gaussians and is scored on its `scored` best.
 

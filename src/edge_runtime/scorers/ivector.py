@@ -10,7 +10,7 @@ from firmware_bindings import kernels
 MAX_STEPS = 200
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Factors:
     """Finds the posterior mean of w by conjugate gradients, with no table of T_c' T_c.
 

@@ -16,7 +16,7 @@ from edge_runtime.scorers.embedding import (
 from edge_runtime.scorers.ivector import Factors
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Jfa:
     """`factors` holds [V U], of which the first `voices` columns are V. `relevance` is r."""
 
@@ -58,7 +58,7 @@ class Jfa:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class JfaScorer:
     """Linear scoring: a speaker's supervector times the claim's channel-compensated statistics."""
 

@@ -7,7 +7,7 @@ from edge_runtime.arrays import Array, namespace, require, unit_length
 from edge_runtime.evidence import Evidence
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class MapSupervectors:
     """Each Gaussian's shift from `centres`, times `scales`, at unit length over all of them.
 
