@@ -15,7 +15,7 @@ from trainer.corpus import read_corpus
 
 # The feature dimension (72), sizes and iteration counts of Kaldi's voxceleb/v1 recipe.
 LIKE_KALDI = """
-development = { share = 0.08, conditions = [[]], source_pattern = "[a-z0-9]+-" }
+development = { max_speakers = 62, conditions = [[]], source_pattern = "[a-z0-9]+-" }
 features.mfcc = { coefficients = 24, mel_bands = 30, deltas = [24, 24] }
 ubm = { gaussians = 512, iterations = 20, max_frames = 500_000 }
 ivector = { rank = 200, iterations = 5, max_pieces = 1_000_000 }
@@ -87,9 +87,6 @@ def main() -> None:
                 eer = usage(*command, options.trials.absolute()).output.split()[-1]
                 ratio = kaldi.cpu_seconds / one.cpu_seconds
                 yield "Kaldi, one core", *kaldi[:3], f"EER {eer}; {ratio:.1f} times our CPU time"
-            if "cores" in options.parts:
-                two, _ = train(work / "wav", work, 2)
-                yield "two cores", *two[:3], f"{one.seconds / two.seconds:.2f} times faster"
             if "tenfold" in options.parts:
                 ten, disk_ten = train(tenfold(work), work, 1)
                 time, memory = ten.cpu_seconds / one.cpu_seconds, ten.peak_mib / one.peak_mib
@@ -104,6 +101,9 @@ def main() -> None:
                     f"{core_hours:.1f} core-hours, {(disk_ten - disk) * scale:.0f} GiB of cache"
                 )
                 yield f"estimate for {VOXCELEB2_HOURS} h", "", "", "", estimate
+            if "cores" in options.parts:
+                two, _ = train(work / "wav", work, 2)
+                yield "two cores", *two[:3], f"{one.seconds / two.seconds:.2f} times faster"
 
         headings = ("run", "seconds", "CPU seconds", "peak MiB", "result")
         table(f"Training on {hours:.1f} h", headings, rows())

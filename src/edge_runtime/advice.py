@@ -14,8 +14,8 @@ from edge_runtime.roster import Roster
 
 NOISY_DECIBELS = 20.0
 CLIPPED_SHARE = 0.002
-# Clips of one sitting score far above this; so does the same voice in most other sittings.
-SAME_VOICE_RATE = 0.05
+# Laxer than a claim, since the other clips alone make a poor voiceprint.
+SAME_VOICE_RATE = 0.1
 # Stricter than a claim, so that a family of similar voices is not nagged.
 DUPLICATE_RATE = DEFAULT_FALSE_ACCEPT_RATE / 10
 

@@ -24,7 +24,17 @@ SILENCE = -35.0  # band levels under this, 11 dB below 16-bit rounding noise, ar
 # Sums a step's differences between neighbouring bands in each quarter of the spectrum.
 QUARTERS = np.tile(np.eye(4, dtype=np.float32).repeat(BANDS // 4, axis=1), STEP)
 QUARTERS[:, ::BANDS] = 0  # the lowest band has no neighbour below
+UNTHREADED_OPERATIONS = 1 << 18
 FEATURES = STEP * BANDS + 3 * len(QUARTERS)
+
+
+def product(weights: Floats, columns: Floats) -> Floats:
+    """weights @ columns, in blocks too small to wake the BLAS threads, which would then spin."""
+    width = UNTHREADED_OPERATIONS // weights.size
+    if columns.shape[-1] <= width:
+        return weights @ columns
+    starts = range(0, columns.shape[-1], width)
+    return np.concatenate([weights @ columns[..., at : at + width] for at in starts], axis=-1)
 
 
 def describe(bands: Floats, before: int, after: int) -> Floats:
@@ -62,7 +72,7 @@ def _texture(heights: Floats) -> Floats:
     changes[1:, : STEP * BANDS] = slopes[: STEP * BANDS]  # the change from silence
     for row, lag in ((1, BANDS), (2, STEP * BANDS)):
         np.subtract(slopes[lag:], slopes[:-lag], out=changes[row, lag:])
-    sums = QUARTERS @ np.abs(changes, out=changes).reshape(3, len(heights), -1).mT
+    sums = product(QUARTERS, np.abs(changes, out=changes).reshape(3, len(heights), -1).mT)
     texture: Floats = np.log1p(sums).reshape(-1, len(heights)).T
     return texture
 
@@ -143,8 +153,8 @@ class Detector:
 
     def activations(self, rows: Floats) -> list[Floats]:
         """Each layer's output for input (N, FEATURES); the last is (W, N - SPAN)."""
-        hidden = [np.maximum(self.entry @ rows.T, self.floors[0])]
+        hidden = [np.maximum(product(self.entry, rows.T), self.floors[0])]
         for index, dilation in enumerate(DILATIONS):
-            layer = self.layers[index] @ taps(hidden[-1], dilation)
+            layer = product(self.layers[index], taps(hidden[-1], dilation))
             hidden.append(np.maximum(layer, self.floors[index + 1], out=layer))
         return hidden

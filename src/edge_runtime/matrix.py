@@ -39,11 +39,11 @@ class Matrix:
     def apply(self, vectors: Array) -> Array:
         """(B, columns) to (B, rows)."""
         product: Array
-        if len(vectors) != 1:
-            product = vectors @ self.dense.T
-        elif self.scales is None:
+        if self.scales is None and 1 in (len(vectors), len(self.values)):
             # Unlike a matrix product, this never wakes the BLAS thread pool.
-            product = np.vecdot(self.values, vectors)[None]
+            product = np.vecdot(vectors[:, None], self.values)
+        elif len(vectors) != 1:
+            product = vectors @ self.dense.T
         else:
             product = kernels.matvec(self.values, self.scales, vectors[0])[None]
         return product

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 
@@ -220,3 +223,24 @@ def test_threads_share_a_verifier_and_see_other_writers(household, voices):
     Verifier(household.path).remove("john")
     with pytest.raises(SpeakerError):
         household.verify("john", claims[0])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts context switches in /proc")
+def test_a_claim_wakes_no_other_thread(household, voices):
+    program = f"""
+import os, time, numpy, soundfile
+from edge_runtime import Verifier
+
+def switches():
+    others = set(os.listdir("/proc/self/task")) - {{str(os.getpid())}}
+    return sorted(open(f"/proc/self/task/{{task}}/status").read().split()[-3:] for task in others)
+
+samples = numpy.resize(soundfile.read({str(voices / "john/claim-1.flac")!r})[0], 80 * 16000)
+verifier = Verifier({str(household.path)!r})
+time.sleep(1)
+before = switches()
+assert verifier.verify("john", samples, 16000)
+assert switches() == before
+"""
+    threads = {"OPENBLAS_NUM_THREADS": "2", "OMP_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", program], env=os.environ | threads, check=True)
