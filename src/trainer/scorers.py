@@ -5,6 +5,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from edge_runtime.arrays import Array
 from edge_runtime.errors import InputError
@@ -31,6 +32,7 @@ from trainer.estimators.plda import fit_plda
 from trainer.estimators.supervector import fit_supervectors
 from trainer.progress import at_most, note, progress
 from trainer.recipe import JfaSettings, PcaSettings, Sizes
+from trainer.workers import available_cores
 
 ONE_BLOCK = Cosine(np.ones(1, np.float32))
 
@@ -116,7 +118,8 @@ class ScorerTrainer:
         limit = max(2, min(len(data) - first_speaker, per_slice * settings.slices))
         dimensions = at_most("pca.dimensions", settings.dimensions, limit, reason)
         note(f"{data.label} two-level PCA of {len(data)} supervectors")
-        step, projected = two_level_pca(supervectors, settings.slices, per_slice, dimensions)
+        with threadpool_limits(min(self.data.workers.count, available_cores())):
+            step, projected = two_level_pca(supervectors, settings.slices, per_slice, dimensions)
         return Labelled(Projected(jfa, (step,)), lambda: [(projected, speakers)])
 
 

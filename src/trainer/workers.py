@@ -70,7 +70,8 @@ def available_cores() -> int:
 
 @contextmanager
 def start_workers(jobs: int, scheduler: str | None = None) -> Iterator[Workers]:
-    with threadpool_limits(jobs):
+    # NumPy and SciPy each have a BLAS pool. On small products they fight, and lose to one thread.
+    with threadpool_limits(1):
         if scheduler:
             yield from _cluster(scheduler)
         elif jobs == 1:
