@@ -42,7 +42,7 @@ class Matrix:
         if self.scales is None and 1 in (len(vectors), len(self.values)):
             # Unlike a matrix product, this never wakes the BLAS thread pool.
             product = np.vecdot(vectors[:, None], self.values)
-        elif len(vectors) != 1:
+        elif self.scales is None or len(vectors) != 1:
             product = vectors @ self.dense.T
         else:
             product = kernels.matvec(self.values, self.scales, vectors[0])[None]
