@@ -11,6 +11,7 @@ from edge_runtime.arrays import Array, require
 from edge_runtime.calibration import Policy
 from edge_runtime.errors import BundleError, SpeakerError
 from edge_runtime.model import System
+from edge_runtime.names import suggestion
 from edge_runtime.observation import Listener
 from edge_runtime.pipeline import Pipeline
 from edge_runtime.roster import Roster
@@ -27,7 +28,7 @@ class Voiceprint(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bundle:
-    """`model_id` is new at each export, and tells whether two bundles share their pipelines.
+    """`model_id` is a digest of the pipelines, and tells whether two bundles share them.
 
     `site_shift` and `site_spread` say how impostors on this site deviate from the model's.
     """
@@ -54,11 +55,7 @@ class Bundle:
 
     def place(self, name: str) -> tuple[Roster, int]:
         if name not in self.places:
-            from difflib import get_close_matches
-
-            folded = {known.casefold(): known for known in self.places}
-            close = get_close_matches(name.casefold(), folded, n=1)
-            hint = f"did you mean {folded[close[0]]!r}?" if close else "enrol them first"
+            hint = suggestion(name, self.places, "enrol them first")
             raise SpeakerError(f"no speaker named {name!r} is enrolled; {hint}")
         return self.places[name]
 

@@ -1,6 +1,7 @@
 """Speakers' names, which are any text in any script."""
 
 import unicodedata
+from collections.abc import Collection
 
 from edge_runtime.errors import SpeakerError
 
@@ -14,6 +15,16 @@ def canonical(name: str) -> str:
     if len(name) > MAX_NAME_LENGTH:
         raise SpeakerError(f"a name is at most {MAX_NAME_LENGTH} characters; give a shorter one")
     return unicodedata.normalize("NFC", name)
+
+
+def suggestion(word: str, known: Collection[str], otherwise: str | None = None) -> str:
+    """The remedy for a mistyped word: the nearest known one, else `otherwise` or all of them."""
+    from difflib import get_close_matches
+
+    folded = {name.casefold(): name for name in known}
+    if close := get_close_matches(word.casefold(), folded, n=1):
+        return f"did you mean {folded[close[0]]!r}?"
+    return otherwise or f"choose from {', '.join(known)}"
 
 
 def printable(text: str) -> str:

@@ -64,7 +64,7 @@ def fit_site(bundle: Bundle, people: Mapping[str, Iterable[Audio]], rate: float)
             f"record more, until there are {MIN_TRIALS} from {MIN_PEOPLE} people. Nothing changed"
         )
     strangers = deviations[~is_owner]
-    # People vary, not trials, so both estimates are upper confidence bounds over people.
+    # Both are upper confidence bounds: the spread's over trials, and the mean's over people.
     spread = float(strangers.std()) * (1 + ONE_SIDED_95 / math.sqrt(2 * trials))
     shift = float(strangers.mean()) + ONE_SIDED_95 * spread / math.sqrt(impostors)
     excess = strangers - (shift + spread * bars[~is_owner])

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from edge_runtime.arrays import Array, require
+from edge_runtime.arrays import Array, namespace, require
 from edge_runtime.evidence import Evidence
 from edge_runtime.features import Feature
 from edge_runtime.matrix import Matrix
@@ -72,7 +72,7 @@ class Ubm:
     @cached_property
     def _polynomial(self) -> tuple[Array, Array, Array]:
         means, log_deviations = self.means.dense, self.log_deviations.dense
-        xp = means.__array_namespace__()
+        xp = namespace(means)
         precisions = xp.exp(-2 * log_deviations)
         spread = xp.sum(log_deviations + 0.5 * means * means * precisions, axis=0)
         terms = means * precisions, -0.5 * precisions, xp.log(self.weights) - spread

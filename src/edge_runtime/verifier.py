@@ -75,9 +75,7 @@ class Verifier:
 
     def identify(self, audio: Audio, sample_rate: int | None = None) -> Verdict:
         """Who is this, if anyone enrolled? The false-accept rate holds for all of them together."""
-        bundle = self.bundle
-        if not bundle.rosters:
-            raise SpeakerError(f"nobody is enrolled in {str(self.path)!r}; enrol a speaker first")
+        bundle = with_anyone(self.bundle, self.path)
         heard = judge.hear(bundle, bundle.rosters, audio, sample_rate)
         return judge.identify(bundle, heard, self.false_accept_rate)
 
@@ -182,6 +180,13 @@ class Verifier:
                 f"cannot open {str(self.path)!r} ({error.strerror}); check the path"
             ) from error
         return status.st_ino, status.st_ctime_ns, status.st_size
+
+
+def with_anyone(bundle: Bundle, path: Path) -> Bundle:
+    """The bundle, if it has a speaker to identify."""
+    if not bundle.rosters:
+        raise SpeakerError(f"nobody is enrolled in {str(path)!r}; enrol a speaker first")
+    return bundle
 
 
 def check_enrolment(bundle: Bundle, name: str, *, add: bool, replace: bool) -> None:

@@ -9,26 +9,24 @@ from edge_runtime import enrolment
 from edge_runtime.bundle import Bundle
 from edge_runtime.errors import EdgeVerifyError, InputError
 from edge_runtime.model import Model, System
-from edge_runtime.names import canonical
+from edge_runtime.names import canonical, suggestion
 from edge_runtime.parts import rebuilt
 from edge_runtime.pipeline import Branch
 from export.fold import folded
 from export.quantize import quantized
 from trainer.cache import digest
 from trainer.progress import progress
-from trainer.recipe import suggestion
 
 
 def find_system(systems: Sequence[System], name: str | None) -> System:
     """By name in any letter case, or the first."""
-    for exact in (True, False):
-        for system in systems:
-            if name in (None, system.name) or (
-                not exact and str(name).casefold() == system.name.casefold()
-            ):
-                return system
+    if name is None:
+        return systems[0]
+    for system in sorted(systems, key=lambda system: system.name != name):
+        if system.name.casefold() == name.casefold():
+            return system
     names = [system.name for system in systems]
-    raise InputError(f"there is no system {name!r} here; {suggestion(str(name), names)}")
+    raise InputError(f"there is no system {name!r} here; {suggestion(name, names)}")
 
 
 def bundle_of(model: Model, name: str | None = None, bits: int = 8) -> Bundle:

@@ -143,7 +143,12 @@ def _write_vectors(
     statistics: Statistics, extractor: Extractor, jobs: Sequence[tuple[Slice, Path]]
 ) -> None:
     batches = statistics.batches([part for part, _ in jobs])
-    rows = chain.from_iterable(extractor.vectors(batch) for batch in batches)
-    for part, path in jobs:
+    write_rows(map(extractor.vectors, batches), [(path, len(part.rows)) for part, path in jobs])
+
+
+def write_rows(batches: Iterable[Array], files: Iterable[tuple[Path, int]]) -> None:
+    """Deal the batches' rows out in order, so many to each file."""
+    rows = chain.from_iterable(batches)
+    for path, count in files:
         with writing(path) as file:
-            np.save(file, np.array(list(islice(rows, len(part.rows)))))
+            np.save(file, np.array(list(islice(rows, count))))

@@ -17,7 +17,7 @@ from edge_runtime.model import Model, Side, System
 from edge_runtime.observation import Listener
 from edge_runtime.pipeline import Pipeline
 from edge_runtime.selection import Rule
-from trainer.augment import Augmenter
+from trainer.augment import TELEPHONE_RATE, Augmenter
 from trainer.cache import digest, file_identity, generator, writing
 from trainer.corpus import Recording
 from trainer.dataset import Dataset, Slice
@@ -26,7 +26,7 @@ from trainer.development import Development, development_copies
 from trainer.estimators.network import fit_network
 from trainer.pipelines import PipelineTrainer
 from trainer.progress import note
-from trainer.recipe import TELEPHONE_RATE, Copy, Recipe
+from trainer.recipe import Copy, Recipe
 from trainer.shards import Order, Preparation, Shard, prepare, segments
 from trainer.split import Speakers, Split, identity, is_word, shard_groups, split_speakers
 from trainer.switching import fit_switch

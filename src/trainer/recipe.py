@@ -1,7 +1,6 @@
 """Recipes: TOML files that name the features, sizes, scorers and selection rules to train."""
 
 import tomllib
-from difflib import get_close_matches
 from pathlib import Path
 from re import Pattern
 from typing import Annotated, Any, Literal, TypeVar
@@ -11,12 +10,13 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from edge_runtime.cohort import METHODS
 from edge_runtime.errors import InputError
 from edge_runtime.features import Cepstra, Feature
+from edge_runtime.names import suggestion
 from edge_runtime.scorers.ivector import MAX_STEPS
 from edge_runtime.selection import RULES
 from firmware_bindings.frontend import FrontEndSettings
+from trainer.augment import TELEPHONE_RATE
 
 BUILT_IN = Path(__file__).parent / "recipes"
-TELEPHONE_RATE = 8000
 UBM_RULES = ("kl-divergence", "algorithm-3")
 
 Count = Annotated[int, Field(gt=0)]
@@ -66,15 +66,15 @@ class Section(BaseModel):
 
 class FeatureSettings(Section):
     kind: Literal["mfcc", "modgdf"] = "mfcc"
-    low_hz: float = 20.0
-    high_hz: float = 7600.0
-    coefficients: Count = 20
-    mel_bands: Count = 40
-    preemphasis: float = 0.97
-    a: float = 0.4
-    b: float = 0.9
-    lifter: Count = 8
-    normalise_frames: bool = False
+    low_hz: float = FrontEndSettings.low_hz
+    high_hz: float = FrontEndSettings.high_hz
+    coefficients: Count = FrontEndSettings.coefficients
+    mel_bands: Count = FrontEndSettings.mel_bands
+    preemphasis: float = FrontEndSettings.preemphasis
+    a: float = FrontEndSettings.a
+    b: float = FrontEndSettings.b
+    lifter: Count = FrontEndSettings.lifter
+    normalise_frames: bool = FrontEndSettings.normalise_frames
     first: Literal["keep", "drop", "energy"] = "keep"
     deltas: tuple[Count, ...] = ()
     normalisation: Literal["gain", "half-mean", "mean", "mean-variance", "warp"] = "mean"
@@ -304,12 +304,6 @@ class Recipe(Sizes):
     def sizes(self, system: str, telephone: bool) -> Sizes:
         sizes = Sizes().changed(self).changed(self.systems[system])
         return sizes.changed(self.telephone if telephone else None)
-
-
-def suggestion(word: str, known: Any) -> str:
-    folded = {name.casefold(): name for name in known}
-    close = get_close_matches(word.casefold(), folded, n=1)
-    return f"did you mean {folded[close[0]]!r}?" if close else f"choose from {', '.join(known)}"
 
 
 def recipe_path(name: str | Path) -> Path:

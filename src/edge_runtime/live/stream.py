@@ -1,18 +1,14 @@
 """A verdict for each utterance of a stream."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from edge_runtime.errors import SpeakerError
 from edge_runtime.live.endpointer import Endpointer, Utterance
 from edge_runtime.live.pcm import Pcm
 from edge_runtime.names import canonical
 from edge_runtime.verdict import Verdict
-
-if TYPE_CHECKING:
-    from edge_runtime.verifier import Verifier
+from edge_runtime.verifier import Verifier, with_anyone
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +22,7 @@ class TimedVerdict(Verdict):
 class Stream:
     """One source of audio, to be fed by one thread at a time. Made by `Verifier.stream`."""
 
-    def __init__(self, verifier: "Verifier", speaker: str | None, sample_rate: int) -> None:
+    def __init__(self, verifier: Verifier, speaker: str | None, sample_rate: int) -> None:
         check_enrolled(verifier, speaker)
         self._verifier, self._speaker, self._rate = verifier, speaker, sample_rate
         self._endpointer = Endpointer(verifier.bundle.listener, sample_rate)
@@ -51,16 +47,16 @@ class Stream:
         return verdicts
 
 
-def decide(verifier: "Verifier", speaker: str | None, samples: np.ndarray, rate: int) -> Verdict:
+def decide(verifier: Verifier, speaker: str | None, samples: np.ndarray, rate: int) -> Verdict:
     """The claim to be `speaker`, or identification if there is none."""
     if speaker is None:
         return verifier.identify(samples, rate)
     return verifier.verify(speaker, samples, rate)
 
 
-def check_enrolled(verifier: "Verifier", speaker: str | None) -> None:
+def check_enrolled(verifier: Verifier, speaker: str | None) -> None:
     """Fail at the start, and not when somebody first speaks."""
     if speaker is not None:
         verifier.bundle.place(canonical(speaker))
-    elif not verifier.bundle.places:
-        raise SpeakerError(f"nobody is enrolled in {str(verifier.path)!r}; enrol a speaker first")
+    else:
+        with_anyone(verifier.bundle, verifier.path)

@@ -99,8 +99,11 @@ def cautious_moments(scores: Array, terms: Array, groups: Array) -> Array:
     for _ in range(REFITS):
         moments = impostor_moments(lifted, terms, groups)
         excess = scores - terms @ moments[0] - stats.norm.isf(rate) * np.exp(terms @ moments[1])
-        for kind in kinds:
-            lifted[kind] += max(0.0, float(np.quantile(excess[kind], 1 - rate)))
+        lifts = [max(0.0, float(np.quantile(excess[kind], 1 - rate))) for kind in kinds]
+        if not any(lifts):
+            break
+        for kind, lift in zip(kinds, lifts, strict=True):
+            lifted[kind] += lift
     return moments
 
 

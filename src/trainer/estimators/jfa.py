@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +12,8 @@ from edge_runtime.matrix import Matrix
 from edge_runtime.scorers.ivector import Factors
 from edge_runtime.scorers.jfa import Jfa
 from edge_runtime.ubm import Ubm
-from trainer.cache import digest, writing
-from trainer.dataset import Dataset, Slice, Statistics, regrouped
+from trainer.cache import digest
+from trainer.dataset import Dataset, Slice, Statistics, regrouped, write_rows
 from trainer.estimators.factors import diagonalised, fit_loadings
 from trainer.progress import at_most
 from trainer.recipe import JfaSettings
@@ -77,10 +76,8 @@ def _write_speaker_factors(
     statistics: Statistics, solver: Factors, key: str, slices: Sequence[Slice]
 ) -> None:
     missing = [part for part in slices if not _factors_path(part, key).exists()]
-    rows = chain.from_iterable(map(solver.vectors, _speaker_batches(statistics, missing)))
-    for part in missing:
-        with writing(_factors_path(part, key)) as file:
-            np.save(file, np.array(list(islice(rows, part.voices().max() + 1))))
+    files = [(_factors_path(part, key), part.voices().max() + 1) for part in missing]
+    write_rows(map(solver.vectors, _speaker_batches(statistics, missing)), files)
 
 
 def _residual_batches(
