@@ -131,7 +131,7 @@ def stages(work):
     levels, cepstra = frontend.extract(samples, stream.front_end)
     passage = Passage(samples, RATE, listener.detector)
     frames = passage.frames(pipeline.branches[0].encoder.feature)
-    observation = listener.hear(samples, RATE, *roster.needs).observation
+    observation = listener.hear(samples, RATE, roster.needs).observation
 
     def score():
         fresh = {key: type(e)(e.counts, e.sums) for key, e in observation.evidence.items()}

@@ -26,7 +26,7 @@ def hear_all(
     """Evidence for each pipeline and its twin, as far as each recording's band allows."""
     narrow = [pipeline.telephone or pipeline for pipeline in pipelines]
     needs = needs_of([*pipelines, *narrow]), needs_of(narrow)
-    return [listener.hear(audio, sample_rate, *needs) for audio in recordings]
+    return [listener.hear(audio, sample_rate, lambda band: needs[band]) for audio in recordings]
 
 
 def usable(listener: Listener, recordings: Sequence[Heard], least_seconds: float) -> list[Heard]:

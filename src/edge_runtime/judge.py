@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,8 @@ from edge_runtime.arrays import Array
 from edge_runtime.audio import Audio
 from edge_runtime.bundle import Bundle
 from edge_runtime.errors import BundleError
-from edge_runtime.observation import Heard, merged_needs
-from edge_runtime.roster import Roster
+from edge_runtime.observation import Heard
+from edge_runtime.roster import Roster, needs_in_band
 from edge_runtime.verdict import Verdict
 
 
@@ -36,8 +37,7 @@ class Scores(NamedTuple):
 
 def hear(bundle: Bundle, rosters: Sequence[Roster], audio: Audio, sample_rate: int | None) -> Heard:
     """Compute the features that these rosters use, and no others."""
-    wide, narrow = (merged_needs([roster.needs[band] for roster in rosters]) for band in (0, 1))
-    return bundle.listener.hear(audio, sample_rate, wide, narrow)
+    return bundle.listener.hear(audio, sample_rate, partial(needs_in_band, rosters))
 
 
 def judge(bundle: Bundle, roster: Roster, heard: Heard, false_accept_rate: float) -> Scores:

@@ -1,6 +1,6 @@
 """From audio to the evidence that pipelines score."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -85,11 +85,12 @@ class Listener:
         require(MIN_RATE <= self.sample_rate <= MAX_RATE, "the sample rate is out of range")
         require(isinstance(self.detector, Detector), "the speech detector is missing")
 
-    def hear(self, audio: Audio, sample_rate: int | None, wide: Needs, narrow: Needs) -> Heard:
-        """Gather `wide`, or `narrow` if the speech is in the telephone band.
+    def hear(self, audio: Audio, sample_rate: int | None, needs: Callable[[bool], Needs]) -> Heard:
+        """Gather `needs(narrowband)`, so that a band's pipelines wake only when it is heard.
 
         Statistics add, so long audio passes through a passage at a time.
         """
+        wide = needs(False)
         likely = _first_front_end(wide)
         evidence: dict[Encoder, Evidence] = {}
         seconds, quality = 0.0, np.zeros((1, QUALITY_SIZE), np.float32)
@@ -101,7 +102,7 @@ class Listener:
                 narrowband = passage.narrowband
             if not passage.seconds:
                 continue
-            for encoder, keep_frames in (narrow if narrowband else wide).items():
+            for encoder, keep_frames in (needs(True) if narrowband else wide).items():
                 more = encoder.evidence(passage.frames(encoder.feature), keep_frames)
                 evidence[encoder] = evidence[encoder] + more if seconds else more
             seconds += passage.seconds

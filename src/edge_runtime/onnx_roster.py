@@ -4,7 +4,6 @@ import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from edge_runtime.calibration import Policy
 from edge_runtime.errors import BundleError, NotEnoughSpeechError
 from edge_runtime.evidence import Evidence
 from edge_runtime.features import Feature
-from edge_runtime.observation import Heard, Needs, Observation, merged_needs
+from edge_runtime.observation import Heard, Needs, Observation
 from edge_runtime.onnx_archive import features_of, read_onnx
 from edge_runtime.pipeline import Pipeline
 from edge_runtime.roster import Roster, Trials
@@ -79,13 +78,8 @@ class OnnxRoster(Roster):
         chosen = super().select(rows)
         return replace(self, names=chosen.names, summaries=chosen.summaries, rows=self.rows[rows])
 
-    @cached_property
-    def needs(self) -> tuple[Needs, Needs]:
-        wide, narrow = (
-            merged_needs([_needs(route.pipeline) for route in self.routes(band)])
-            for band in (False, True)
-        )
-        return wide, narrow
+    def needs_of(self, pipeline: Pipeline) -> Needs:
+        return _frames_needed(pipeline)
 
     def score(self, observation: Observation, narrowband: bool, policy: Policy) -> Trials:
         """One recording against every speaker, (1, S)."""
@@ -123,11 +117,11 @@ def claim_inputs(roster: Roster, heard: Heard) -> dict[str, Array]:
 
 
 def _audio_inputs(pipeline: Pipeline, observation: Observation) -> dict[str, Array]:
-    frames = [observation.evidence[keeper].frames[0] for keeper in _needs(pipeline)]
+    frames = [observation.evidence[keeper].frames[0] for keeper in _frames_needed(pipeline)]
     return {"frames": np.hstack(frames, dtype=np.float32), "quality": observation.quality[0]}
 
 
-def _needs(pipeline: Pipeline) -> Needs:
+def _frames_needed(pipeline: Pipeline) -> Needs:
     span = math.lcm(*(getattr(branch.encoder, "span", 1) for branch in pipeline.branches))
     return {FrameKeeper(feature, span): True for feature in features_of(pipeline)}
 

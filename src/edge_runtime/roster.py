@@ -1,6 +1,6 @@
 """The speakers who share one pipeline."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,8 +9,8 @@ import numpy as np
 
 from edge_runtime.arrays import Array, require
 from edge_runtime.calibration import Policy
-from edge_runtime.observation import Needs, Observation
-from edge_runtime.pipeline import Gallery, Pipeline, needs_of
+from edge_runtime.observation import Needs, Observation, merged_needs
+from edge_runtime.pipeline import Gallery, Pipeline
 
 
 class Trials(NamedTuple):
@@ -56,11 +56,15 @@ class Roster:
         """Each speaker's enrolled speech, (S,)."""
         return self.summaries[:, self.pipeline.summary_size if self.pipeline.telephone else 0]
 
-    @cached_property
-    def needs(self) -> tuple[Needs, Needs]:
-        """What a wideband and what a telephone-band claim must supply."""
-        wide, narrow = (needs_of(r.pipeline for r in self.routes(band)) for band in (False, True))
-        return wide, narrow
+    def needs(self, narrowband: bool) -> Needs:
+        """What a claim in this band must supply."""
+        if narrowband not in self._needs:
+            routes = self.routes(narrowband)
+            self._needs[narrowband] = merged_needs([self.needs_of(r.pipeline) for r in routes])
+        return self._needs[narrowband]
+
+    def needs_of(self, pipeline: Pipeline) -> Needs:
+        return pipeline.needs
 
     def routes(self, narrowband: bool) -> list[Route]:
         """The twin serves when the claim, or most of the enrolment, is in the telephone band."""
@@ -93,5 +97,13 @@ class Roster:
         return Trials(*np.concatenate(results, axis=2)[:, :, order])
 
     @cached_property
+    def _needs(self) -> dict[bool, Needs]:
+        return {}
+
+    @cached_property
     def _prepared(self) -> dict[bool, list[tuple[Route, Gallery]]]:
         return {}
+
+
+def needs_in_band(rosters: Iterable[Roster], narrowband: bool) -> Needs:
+    return merged_needs([roster.needs(narrowband) for roster in rosters])

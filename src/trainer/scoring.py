@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -13,9 +14,9 @@ from edge_runtime.arrays import Array
 from edge_runtime.calibration import Policy
 from edge_runtime.errors import AudioError, NotEnoughSpeechError
 from edge_runtime.model import System
-from edge_runtime.observation import Heard, Listener, Observation, merged_needs
+from edge_runtime.observation import Heard, Listener, Observation
 from edge_runtime.pipeline import Pipeline
-from edge_runtime.roster import Roster
+from edge_runtime.roster import Roster, needs_in_band
 from trainer.clips import Clip
 from trainer.lists import TrialSet
 from trainer.progress import note, progress
@@ -122,10 +123,10 @@ def _claims(
     listener: Listener, rosters: dict[Pipeline, Roster], trials: TrialSet, read: Reader
 ) -> Iterator[tuple[list[int], Observation, bool]]:
     """Batches of tests that hold speech, each of one band and in rising order."""
-    wide, narrow = (merged_needs([r.needs[band] for r in rosters.values()]) for band in (0, 1))
+    needs = partial(needs_in_band, rosters.values())
     pending: dict[bool, dict[int, Observation]] = {False: {}, True: {}}
     for index, clip in enumerate(progress(trials.tests, "scoring")):
-        heard: Heard = listener.hear(read(clip), listener.sample_rate, wide, narrow)
+        heard: Heard = listener.hear(read(clip), listener.sample_rate, needs)
         if heard.observation:
             pending[heard.narrowband][index] = heard.observation
         for narrowband, batch in pending.items():

@@ -199,4 +199,4 @@ def test_a_recipe_may_train_its_own_detector_and_use_words(toy_corpus, tmp_path,
     paths = tmp_path / "model.npz", storage.PACKAGED_BUNDLE
     own, packaged = (storage.load(path).listener for path in paths)
     assert not np.array_equal(own.detector.entry, packaged.detector.entry)
-    assert own.hear(toy_corpus / "john100/claim-1.wav", None, {}, {}).seconds > 2
+    assert own.hear(toy_corpus / "john100/claim-1.wav", None, lambda _: {}).seconds > 2

@@ -156,7 +156,7 @@ def test_sketches_hold_the_vectors_that_were_scored(toy_model, trials):
     (sketch,) = evaluated(model, trials)[0][0].sketches
     branch = model.systems[0].pipelines[0].branches[0]
     for test, clip in enumerate(trials.tests):
-        heard = model.listener.hear(clip.path, None, {branch.encoder: False}, {})
+        heard = model.listener.hear(clip.path, None, lambda _: {branch.encoder: False})
         probe = branch.scorer.probes(heard.observation.evidence[branch.encoder])[0]
         assert_allclose(sketch.claims[test], probe, atol=1e-3)
     assert sketch.speakers.keys() == {0, 1, 2}

@@ -45,7 +45,7 @@ def record(listener: Listener, source: Source) -> list[Samples]:
         for chunk in source.chunks:
             elapsed += len(chunk) / source.rate
             for utterance in endpointer.push(chunk):
-                heard = listener.hear(utterance.samples, source.rate, {}, {})
+                heard = listener.hear(utterance.samples, source.rate, lambda _: {})
                 if heard.observation:
                     spoken.append((utterance.samples, heard.seconds))
                     collected, last_speech = collected + heard.seconds, elapsed
