@@ -3,7 +3,8 @@
 usage: python tests/fuzz_bundle.py [libFuzzer options, such as -max_total_time=600]
 
 It needs atheris. Raw mutations nearly all fail a checksum, so most inputs here edit the manifest
-and the arrays of a released bundle, and are then saved as a sound archive.
+and the arrays of a bundle, and are then saved as a sound archive. There is a bundle for each system
+of the newest released model, so every kind of part is met.
 """
 
 import contextlib
@@ -20,23 +21,35 @@ import soundfile
 
 # Atheris leaks the result of each comparison that it traces, and feature warping makes many arrays.
 with atheris.instrument_imports(["edge_runtime", "firmware_bindings"], ["edge_runtime.features"]):
-    from edge_runtime import EdgeVerifyError, Verifier
+    from edge_runtime import EdgeVerifyError, Verifier, archive, storage
+from export import bundles
 
 TESTS = Path(__file__).parent
-SEED = TESTS / "released/version-1/bundle.npz"
-SPEECH = soundfile.read(TESTS.parent / "examples/voices/john/claim-1.flac", frames=16000)[0]
+MODEL = storage.load(TESTS / f"released/version-{archive.VERSION}/model.npz")
+JOHN = TESTS.parent / "examples/voices/john"
+SPEECH = soundfile.read(JOHN / "claim-1.flac", frames=16000)[0]
 VALUES = [None, True, -1, 0, 1, 2, 63, 10**9, -1e30, 1e-30, 0.5, "", "mfcc", "tz", "warp", [], {}]
-with np.load(SEED) as saved:
-    MEMBERS = dict(saved)
+
+
+def seed(system):
+    """A sound bundle's bytes and its arrays."""
+    bundle = bundles.bundle_of(MODEL, system.name, bits=4)
+    enrolled = bundles.with_enrolled(bundle, {"john": [JOHN / "enroll-1.flac"]})
+    archive.write_archive(file := io.BytesIO(), enrolled)
+    return file.getvalue(), dict(np.load(io.BytesIO(file.getvalue())))
+
+
+CONTENTS, MEMBERS = zip(*map(seed, MODEL.systems), strict=True)
 
 
 def edited(choices):
-    members, manifest = dict(MEMBERS), json.loads(MEMBERS["manifest"].tobytes())
+    members = dict(choices.PickValueInList(list(MEMBERS)))
+    manifest = json.loads(members["manifest"].tobytes())
     fields = [(part["fields"], name) for part in manifest["parts"] for name in part["fields"]]
     for _ in range(choices.ConsumeIntInRange(1, 3)):
         table, field = choices.PickValueInList(fields)
         other, other_field = choices.PickValueInList(fields)
-        name = choices.PickValueInList(list(MEMBERS))
+        name = choices.PickValueInList(list(members))
         match choices.ConsumeIntInRange(0, 5):
             case 0:
                 table[field] = choices.PickValueInList(VALUES)
@@ -57,7 +70,7 @@ def edited(choices):
 
 
 def spliced(choices):
-    contents = bytearray(SEED.read_bytes())
+    contents = bytearray(choices.PickValueInList(list(CONTENTS)))
     place = choices.ConsumeIntInRange(0, len(contents))
     contents[place : place + choices.ConsumeIntInRange(0, 8)] = choices.ConsumeBytes(8)
     return contents

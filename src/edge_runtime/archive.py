@@ -17,7 +17,7 @@ import numpy as np
 from edge_runtime.arrays import Array, require
 
 FORMAT = "edge-verify"
-VERSION = 1
+VERSION = 2
 MANIFEST = "manifest"
 DTYPES = ("<f4", "|i1", "|u1")
 NPY_HEADER = re.compile(
@@ -50,6 +50,7 @@ PARTS = {
     "Plda": "edge_runtime.scorers.embedding",
     "PooledMoments": "edge_runtime.network",
     "Projected": "edge_runtime.scorers.embedding",
+    "Residual": "edge_runtime.scorers.supervector",
     "Roster": "edge_runtime.roster",
     "Rule": "edge_runtime.selection",
     "Side": "edge_runtime.model",

@@ -47,3 +47,12 @@ class Matrix:
         else:
             product = kernels.matvec(self.values, self.scales, vectors[0])[None]
         return product
+
+    def combine(self, weights: Array) -> Array:
+        """Weighted sums of the rows: (B, rows) to (B, columns)."""
+        return self._transposed.apply(weights if self.scales is None else weights * self.scales)
+
+    @cached_property
+    def _transposed(self) -> "Matrix":
+        values = np.ascontiguousarray(self.values.T)
+        return Matrix(values, None if self.scales is None else np.ones(len(values), np.float32))

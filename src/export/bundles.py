@@ -74,12 +74,17 @@ def pruned(bundle: Bundle) -> Bundle:
 
 
 def _without_idle_probes(system: System) -> System:
-    """A cohort's probes serve only Z-norm and the rules that compare with other people."""
-    if any(side.rule.name == "equation-14" or side.rule.forecasts for side in system.sides):
-        return system
+    """A cohort's probes serve Z-norm, and in a first branch the rules that compare with others."""
+    ranked = {
+        pipeline.branches[0]
+        for side in system.sides
+        if side.rule.name == "equation-14" or side.rule.forecasts
+        for candidate in side.candidates
+        for pipeline in filter(None, (candidate, candidate.telephone))
+    }
 
     def change(node: Any) -> Any:
-        if isinstance(node, Branch) and node.cohort.method in ("none", "t"):
+        if isinstance(node, Branch) and node.cohort.method in ("none", "t") and node not in ranked:
             return replace(node, cohort=replace(node.cohort, probes=None))
         return node
 

@@ -1,6 +1,7 @@
 """Folds each chain of linear maps into the equal form that has the fewest weights."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import groupby, pairwise, product
 from typing import Any
@@ -8,27 +9,29 @@ from typing import Any
 import numpy as np
 
 from edge_runtime.matrix import Matrix
-from edge_runtime.parts import Part, rebuilt, stored_bytes
+from edge_runtime.parts import Part, children, rebuilt, stored_bytes, walk
 from edge_runtime.scorers.embedding import Affine, Projected, Step
 
 
 def folded(root: Part) -> Part:
     """Scorers that share the start of a chain either keep sharing it or each absorb it."""
+    users = Counter(id(child) for node in walk(root) for child in children(node))
+    alone = {node for node in walk(root) if isinstance(node, Projected) and users[id(node)] == 1}
 
-    def absorbing(node: Any) -> Any:
-        if isinstance(node, Projected) and isinstance(node.source, Projected):
-            return Projected(node.source.source, node.source.steps + node.steps)
-        return node
+    def form(absorbs: Callable[[Projected], bool]) -> Part:
+        def absorbing(node: Any) -> Any:
+            source = node.source if isinstance(node, Projected) else None
+            if isinstance(source, Projected) and absorbs(source):
+                return Projected(source.source, source.steps + node.steps)
+            return node
 
-    def folding(node: Any) -> Any:
-        return (
-            Projected(node.source, folded_steps(node.steps))
-            if isinstance(node, Projected)
-            else node
-        )
+        return rebuilt(rebuilt(root, absorbing), _folding)
 
-    forms = (rebuilt(rebuilt(root, absorbing), folding), rebuilt(root, folding))
-    return min(forms, key=stored_bytes)
+    return min(form(lambda _: True), form(alone.__contains__), key=stored_bytes)
+
+
+def _folding(node: Any) -> Any:
+    return Projected(node.source, folded_steps(node.steps)) if isinstance(node, Projected) else node
 
 
 def folded_steps(steps: Sequence[Step]) -> tuple[Step, ...]:

@@ -94,6 +94,9 @@ class TracedMatrix:
             return apply(op.gemm, vectors, self.values, transB=1)
         return vectors @ self.factor.T
 
+    def combine(self, weights: Traced) -> Traced:
+        return weights @ (self.values if self.factor is None else self.factor)
+
 
 class TracedLoadings(TracedMatrix):
     """Conjugate gradients use a T matrix only in products."""

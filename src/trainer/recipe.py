@@ -29,6 +29,7 @@ Width = Annotated[int, Field(gt=0, le=2048)]
 Effects = tuple[Literal["room", "noise", "colour", "telephone"], ...]
 ScorerName = Literal[
     "supervector",
+    "residual",
     "network",
     "gmm",
     "ivector",
@@ -98,6 +99,7 @@ class Copy(Section):
 class DevelopmentSettings(Section):
     share: Annotated[float, Field(gt=0, le=0.5)] = 0.2
     max_speakers: Count = 200
+    impostors: Optional = 0
     conditions: Annotated[tuple[Effects, ...], Field(min_length=1)] = ((), ("room", "noise"))
     word_refusals: Share = 0.0
     source_pattern: Pattern[str] | None = None
@@ -133,6 +135,7 @@ class NetworkSettings(Section):
     weight_decay: Share = 0.15
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
     colouring: Share = 0.3
+    stretching: Annotated[float, Field(ge=0, le=0.1)] = 0.0
 
 
 class GmmSettings(Section):

@@ -21,6 +21,7 @@ from edge_runtime.scorers.embedding import (
 )
 from edge_runtime.scorers.gmm import GmmScorer
 from edge_runtime.scorers.jfa import JfaScorer
+from edge_runtime.scorers.supervector import Residual
 from trainer.cache import generator
 from trainer.dataset import Dataset, Statistics
 from trainer.estimators import discriminant, fishervoice
@@ -56,6 +57,7 @@ class ScorerTrainer:
 
     def __init__(self, data: Dataset, statistics: Statistics, seed: int) -> None:
         self.data, self.statistics, self.seed = data, statistics, seed
+        self._supervectors = cache(partial(fit_supervectors, data, statistics, seed=seed))
         self._factors = cache(partial(fit_ivectors, data, statistics, seed=seed))
         self._jfa = cache(partial(fit_jfa, data, statistics, seed=seed))
         self._principal = cache(self._fit_principal)
@@ -63,10 +65,9 @@ class ScorerTrainer:
     def fit(self, name: str, sizes: Sizes) -> Scorer:
         match name:
             case "supervector":
-                return self.on(
-                    fit_supervectors(self.data, self.statistics, sizes.supervector, self.seed),
-                    sizes,
-                )
+                return self.on(self._supervectors(sizes.supervector), sizes)
+            case "residual":
+                return EmbeddingScorer(Residual(self._supervectors(sizes.supervector)), ONE_BLOCK)
             case "gmm":
                 ubm, settings = self.statistics.mixture, sizes.gmm
                 adapted, scored = (

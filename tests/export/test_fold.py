@@ -60,3 +60,12 @@ def test_a_shared_start_stays_shared_when_that_is_cheaper():
     )
     assert first.source is second.source
     assert shapes(first.source) == [(20, 400)]
+
+
+def test_an_unshared_start_is_absorbed_beside_a_shared_one():
+    shared, lone = (Projected(Given(400), (affine(20, 400),)) for _ in range(2))
+    first, second, third = folded(
+        tuple(Projected(start, (affine(15, 20),)) for start in (shared, shared, lone))
+    )
+    assert first.source is second.source
+    assert shapes(third) == [(15, 400)]

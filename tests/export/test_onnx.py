@@ -81,6 +81,7 @@ def copies(switched, tmp_path):
 def fused(toy_model, voices, tmp_path_factory):
     """One pipeline that adds up every kind of scorer and cohort, with 4-bit T matrices."""
     names = ["network", "supervector", "EF-UBM", "PLDA", "JFA+subspace", "Fishervoice+subspace"]
+    names += ["residual"]
     systems = {system.name: system for system in toy_model.systems}
     branches = [systems["JFA"].pipelines[0].branches[0]]
     assert branches[0].cohort.method == "tz"

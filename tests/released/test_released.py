@@ -14,9 +14,10 @@ import pytest
 import soundfile
 import soxr
 
-from edge_runtime import Verifier, archive, storage
+from edge_runtime import Verifier, archive, enrolment, storage
 from edge_runtime.calibration import Policy
 from edge_runtime.parts import walk
+from edge_runtime.roster import Roster
 from export.cli import main as edge_export
 from trainer.lists import read_trial_set
 from trainer.scoring import score_systems
@@ -24,10 +25,23 @@ from trainer.scoring import score_systems
 VERSIONS = [Path(__file__).parent / f"version-{n}" for n in range(1, archive.VERSION + 1)]
 
 
+def deviations(model, trial_folder):
+    """Each pipeline's scores before the last line, which is nearly flat for the weakest of them."""
+    clips = [trial_folder / clip for clip in ("john/enroll-1.flac", "john/claim-1.flac")]
+    clips += [trial_folder / "linda/enroll-1.flac"]
+    results = []
+    for pipeline in (system.pipelines[0] for system in model.systems):
+        first, *claims = enrolment.hear_all(model.listener, [pipeline], clips)
+        roster = Roster(pipeline, ("john",), enrolment.voiceprint(pipeline, [first]).summary[None])
+        results += [roster.score(c.observation, False, Policy()).deviations.item() for c in claims]
+    return results
+
+
 def scores(folder, trial_folder):
     model = storage.load(folder / "model.npz")
     scored = score_systems(model.listener, model.systems, read_trial_set(trial_folder), Policy())
     results = {s.name: each.scores.tolist() for s, each in zip(model.systems, scored, strict=True)}
+    results["deviations"] = deviations(model, trial_folder)
     samples = soundfile.read(trial_folder / "john/claim-1.flac")[0]
     for name in ("bundle.npz", "bundle.onnx"):
         verifier = Verifier(folder / name)

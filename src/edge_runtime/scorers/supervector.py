@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 from edge_runtime.arrays import Array, namespace, require, unit_length
 from edge_runtime.evidence import Evidence
+from edge_runtime.scorers.embedding import Affine, Projected, extract
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,3 +33,26 @@ class MapSupervectors:
         counts = evidence.counts[:, :, None]
         shifts = (evidence.sums - counts * self.centres) * self.scales / (counts + self.relevance)
         return unit_length(namespace(shifts).reshape(shifts, (-1, self.size)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Residual:
+    """What `principal`, a projection on orthonormal axes, misses of a vector, at unit length.
+
+    Axes learned from a few hundred speakers span what those people and their rooms have in common.
+    A stranger's quirks lie outside them, and survive a change of day better.
+    """
+
+    principal: Projected
+
+    def __post_init__(self) -> None:
+        require(tuple(map(type, self.principal.steps)) == (Affine,), "a residual needs one matrix")
+
+    @property
+    def size(self) -> int:
+        return self.principal.source.size
+
+    def vectors(self, evidence: Evidence) -> Array:
+        axes = cast(Affine, self.principal.steps[0]).matrix
+        spanned = axes.combine(extract(self.principal, evidence))
+        return unit_length(extract(self.principal.source, evidence) - spanned)

@@ -53,7 +53,7 @@ def fit_supervectors(
 def _principal_axes(
     data: Dataset, statistics: Statistics, extractor: MapSupervectors, rank: int, seed: int
 ) -> Affine:
-    """Subspace iteration, which never forms the (C D, C D) matrix. LDA needs only the span."""
+    """Subspace iteration, which never forms the (C D, C D) matrix. Only the span is needed."""
 
     def start() -> State:
         return (generator(seed, "axes").standard_normal((extractor.size, rank), np.float32),)
