@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 from threadpoolctl import threadpool_limits
 
 from edge_runtime.arrays import Array
@@ -16,12 +17,14 @@ from trainer.cache import State, generator, iterate
 from trainer.dataset import Dataset, Slice
 from trainer.estimators.backprop import Parameters, folded, loss_and_gradient
 from trainer.estimators.descent import adam_move, muon_move
+from trainer.estimators.stretch import stretch_matrix
 from trainer.recipe import NetworkSettings
 
 MAX_PIECES = 1_000_000
 ROUND_STEPS = 100
 MATRIX_RATE, OTHER_RATE = 0.02, 0.004
 COLOURED_COEFFICIENTS = slice(1, 7)
+STRETCHES = 41
 
 
 class NetworkJob(NamedTuple):
@@ -44,9 +47,14 @@ class NetworkJob(NamedTuple):
 
 
 class Crops:
-    """Reads standardised crops straight from the shards' files."""
+    """Reads standardised crops straight from the shards' files, each with its frequencies
+    stretched by a factor whose logarithm has the deviation `stretching`."""
 
-    def __init__(self, slices: Sequence[Slice], feature: Feature, seed: int) -> None:
+    def __init__(
+        self, slices: Sequence[Slice], feature: Feature, stretching: float, seed: int
+    ) -> None:
+        factors = np.exp(stretching * special.ndtri((np.arange(STRETCHES) + 0.5) / STRETCHES))
+        self._stretches = np.array([stretch_matrix(feature, f) for f in factors if stretching])
         self.paths = [part.shard.frames_path(feature) for part in slices]
         self.dimensions = feature.dimensions
         tables, first_voice = [], 0
@@ -72,12 +80,15 @@ class Crops:
             size, offset = min(frames, length) * self.dimensions, 2 * start * self.dimensions
             values = np.fromfile(self.paths[file], np.float16, size, offset=offset)
             crop[:] = np.resize(values, crop.shape)
+        if len(self._stretches):
+            crops = crops @ self._stretches[rng.integers(STRETCHES, size=count)]
         return (crops - self.mean) / self.deviation, chosen[:, 3]
 
 
 def fit_network(job: NetworkJob) -> tuple[Network, Projected]:
     """The frame layers, and the extractor that pools their statistics into an embedding."""
-    crops, settings = Crops(job.slices, job.feature, job.seed), job.settings
+    settings = job.settings
+    crops = Crops(job.slices, job.feature, settings.stretching, job.seed)
     rounds = -(-settings.steps // ROUND_STEPS)
     count = 2 * len(settings.layers) + 2
 
