@@ -98,6 +98,11 @@ def quality_measures(quality: Array) -> Array:
     return measures
 
 
+def as_set_phrase(quality: Array) -> Array:
+    """Qualities (N, QUALITY_SIZE) with a phrase for each second, which marks a wake word."""
+    return np.column_stack([quality[:, :2], np.maximum(quality[:, 2], quality[:, 0])])
+
+
 def checked_rate(false_accept_rate: float) -> float:
     if not LOWEST_RATE <= false_accept_rate <= HIGHEST_RATE:
         raise InputError(

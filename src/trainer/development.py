@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from edge_runtime.arrays import Array
+from edge_runtime.calibration import as_set_phrase
 from edge_runtime.errors import InputError
 from edge_runtime.evidence import Evidence
 from edge_runtime.pipeline import Branch
@@ -18,13 +19,15 @@ from trainer.dataset import Dataset, Statistics
 from trainer.pitch import BETWEEN_GENDERS_HZ
 from trainer.recipe import Copy, DevelopmentSettings
 from trainer.shards import Order, site_of
-from trainer.split import is_word, source_of
+from trainer.split import JOINED, is_word, source_of
 
 SENTENCES, PHRASES = (4.0, 9.0), (1.0, 3.5)
 PHRASE_SHARE = 0.5
 FULL_ENROLMENT_SECONDS = 15.0
 WORD_TAKES = 5
 MAX_CLAIMS = 8000
+# Of one impostor against one model, in each kind of trial, or the talkative would set the bar.
+MAX_ATTEMPTS = 4
 # With this many target trials across sittings, the easier ones within a sitting are set aside.
 ENOUGH_ACROSS_SITTINGS = 300
 
@@ -85,6 +88,9 @@ class Development:
         self.pieces = list(_pieces(data, orders))
         self.quality = np.array([piece.quality for piece in self.pieces])
         self.members = list(_enrolments(self.pieces))
+        sums = self.by_model(self.quality)
+        of_words = np.array([bool(self.pieces[own[0]].word) for own in self.members])
+        self.model_quality = np.where(of_words[:, None], as_set_phrase(sums), sums)
         self.speakers = _numbered([self.pieces[own[0]].speaker for own in self.members])
         self.trials = _trials(self.pieces, self.members, source_pattern)
         self._batches: dict[tuple[str, bool], list[Evidence]] = {}
@@ -189,20 +195,31 @@ def _trials(
     easy = is_target & (sitting[claims] == sitting[firsts]) & (spoken_word[claims] == 0)
     across = is_target & (sitting[claims] != sitting[firsts])
     kept = ~easy if across.sum() >= ENOUGH_ACROSS_SITTINGS else np.ones_like(easy)
+    words = np.array([p.word.count(JOINED) + bool(p.word) for p in pieces])
     is_brief = np.array([len(own) == 1 for own in members])[models]
     kinds = (
         source[claims],
-        spoken_word[claims],
+        words[claims],
         is_phrase[claims],
         condition[claims],
         condition[firsts],
         is_brief,
     )
     group = np.unique(np.column_stack(kinds), axis=0, return_inverse=True)[1]
+    kept &= is_target | (_turns(np.column_stack([models, group, speaker[claims]])) < MAX_ATTEMPTS)
     is_clean = (condition[claims] == 0) & (condition[firsts] == 0)
     marks = is_clean, spoken_word[claims] > 0, is_brief | (is_phrase[claims] > 0)
     fields = (claims, models, is_target, group, *marks)
     return Trials(*(field[kept] for field in fields))
+
+
+def _turns(keys: Array) -> Array:
+    """For each row, its place in a random order of the rows that equal it."""
+    kinds = np.unique(keys, axis=0, return_inverse=True)[1]
+    order = np.lexsort([generator("turns").random(len(kinds)), kinds])
+    turns = np.empty_like(order)
+    turns[order] = np.arange(len(order)) - np.searchsorted(kinds[order], kinds[order])
+    return turns
 
 
 def _genders(pieces: Sequence[Piece]) -> list[str]:

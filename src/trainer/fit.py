@@ -24,6 +24,7 @@ from trainer.dataset import Dataset, Slice
 from trainer.detector import fit_detector
 from trainer.development import Development, development_copies
 from trainer.estimators.network import fit_network
+from trainer.phrases import with_phrases
 from trainer.pipelines import PipelineTrainer
 from trainer.progress import note
 from trainer.recipe import Copy, Recipe
@@ -55,11 +56,11 @@ def fit(
     )
     preparation = Preparation(listener, augmenter, tuple(features), recipe.seed)
     key = digest(listener, _sounds(augmenter), recipe.seed)
-    held_out = development_copies(recipe.development)
+    held_out, rate = development_copies(recipe.development), recipe.sample_rate
     orders = [
         (
             _orders(split.training, recipe.copies, False, cache, key),
-            _orders(split.development, held_out, True, cache, key),
+            _orders(with_phrases(split.development, rate, cache), held_out, True, cache, key),
         )
         for split in splits
     ]

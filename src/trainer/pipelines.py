@@ -75,7 +75,7 @@ class PipelineTrainer:
         weights = (
             grid_search(scores, trials.is_target, trials.usage) if len(branches) > 1 else np.ones(1)
         )
-        qualities = development.by_model(development.quality), development.quality
+        qualities = development.model_quality, development.quality
         speakers = int(development.speakers.max()) + 1
         calibration, ratios = fit_calibration(
             weights @ scores, trials, *qualities, speakers, self.recipe.development.word_refusals

@@ -19,6 +19,8 @@ HELD_OUT_RECORDINGS = 16
 SHARD_RECORDINGS = 64
 # Recordings of one word are filed under a sitting of this prefix and the word.
 WORD = "\0word:"
+# Between the words of a phrase that was joined from them.
+JOINED = "\0+"
 
 Speakers = dict[str, list[Recording]]
 
@@ -93,6 +95,11 @@ def _hold_out(gender: str, speakers: Speakers, settings: DevelopmentSettings, se
     # A speaker heard on several days, or saying set words, makes the trials that matter most.
     ordered = [name for name in ordered for _ in range(2 if any(stratum(name)[1:3]) else 1)]
     held = {ordered[int((index + 0.5) * len(ordered) / count)] for index in range(count)}
+    # The threshold rests on the likest few pairs of voices, so it needs many. A speaker with one
+    # recording adds a voice, and costs the training little.
+    lone = sorted(speakers.keys() - held - set(repeated), key=stratum)
+    spare = min(settings.impostors, len(lone) // 4)
+    held |= {lone[int((index + 0.5) * len(lone) / spare)] for index in range(spare)}
     return Split(
         gender,
         {name: own for name, own in speakers.items() if name not in held},

@@ -77,15 +77,15 @@ def fit_calibration(
 
 def word_margins(scores: Array, trials: Trials, refusals: float) -> Array:
     """What to add to the impostors of word trials, so that the default threshold refuses a share
-    `refusals` of the owners of clean words. It is never negative."""
-    clean = trials.is_word & trials.is_clean
-    owners, impostors = scores[clean & trials.is_target], scores[clean & ~trials.is_target]
-    margin = 0.0
-    if refusals and len(owners) and len(impostors):
-        margin = np.quantile(owners, refusals) - np.quantile(
-            impostors, 1 - DEFAULT_FALSE_ACCEPT_RATE
-        )
-    return np.where(trials.is_word & ~trials.is_target, max(margin, 0.0), 0.0)
+    `refusals` of the owners in the hardest clean kind of them. It is never negative."""
+    margins = []
+    for group in np.unique(trials.group[trials.is_word & trials.is_clean]) if refusals else ():
+        kind = trials.is_word & (trials.group == group)
+        owners, impostors = scores[kind & trials.is_target], scores[kind & ~trials.is_target]
+        if len(owners) and len(impostors):
+            bar = np.quantile(impostors, 1 - DEFAULT_FALSE_ACCEPT_RATE)
+            margins.append(np.quantile(owners, refusals) - bar)
+    return np.where(trials.is_word & ~trials.is_target, max(min(margins, default=0.0), 0.0), 0.0)
 
 
 def cautious_moments(scores: Array, terms: Array, groups: Array) -> Array:

@@ -54,7 +54,7 @@ def test_the_false_accept_rate_holds_for_short_and_long_claims(rate, fresh_trial
 
 def test_the_word_margin_lifts_word_impostors_to_the_chosen_share_of_owners():
     scores, trials, *_ = planted(0)
-    trials = trials._replace(is_word=trials.models < 50)
+    trials = trials._replace(is_word=trials.models < 50, group=0 * trials.group)
     scores += 6 * trials.is_target
     lifted = scores + word_margins(scores, trials, 0.1)
     bar = np.quantile(lifted[trials.is_word & ~trials.is_target], 0.99)
