@@ -33,9 +33,12 @@ class EnrolmentReport:
     warnings: tuple[str, ...]
 
 
-def advice(recordings: Sequence[Heard], total_seconds: float) -> Iterator[str]:
-    if total_seconds < GOOD_ENROLMENT_SECONDS:
+def advice(recordings: Sequence[Heard], speaker: Roster) -> Iterator[str]:
+    """`speaker` is the one speaker, with these recordings added."""
+    if speaker.seconds[0] < GOOD_ENROLMENT_SECONDS:
         yield f"add more speech: {GOOD_ENROLMENT_SECONDS:.0f} s or more verifies best"
+    if speaker.has_set_phrase[0]:
+        yield "this is one word or phrase: claim with the same phrase, or enrol varied sentences"
     for number, heard in enumerate(recordings, 1):
         if heard.observation is None:
             yield f"recording {number} was left out ({heard.shortfall})"

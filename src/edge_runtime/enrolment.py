@@ -7,14 +7,17 @@ import numpy as np
 from edge_runtime.arrays import Array
 from edge_runtime.audio import Audio
 from edge_runtime.bundle import Voiceprint
+from edge_runtime.calibration import QUALITY_SIZE, as_set_phrase
 from edge_runtime.errors import AudioError, BundleError, NotEnoughSpeechError
 from edge_runtime.model import Side, System
 from edge_runtime.observation import Heard, Listener, Observation
 from edge_runtime.pipeline import Pipeline, needs_of
+from edge_runtime.repetition import repeats_itself
 from edge_runtime.selection import Enrolment
 
 MIN_ENROLMENT_SECONDS = 1.0
 GOOD_ENROLMENT_SECONDS = 15.0
+SET_PHRASE_SECONDS = 3.0
 
 
 def hear_all(
@@ -68,8 +71,17 @@ def choose(system: System, recordings: Sequence[Heard]) -> tuple[Pipeline, str]:
     return side.rule.choose(side.candidates, enrolment)
 
 
-def voiceprint(pipeline: Pipeline, recordings: Sequence[Heard]) -> Voiceprint:
-    return Voiceprint(pipeline, recording_summaries(pipeline, recordings).sum(axis=0))
+def voiceprint(
+    pipeline: Pipeline, recordings: Sequence[Heard], brief_is_set_phrase: bool = True
+) -> Voiceprint:
+    """Little speech may be a passphrase's one take, so by default it is guarded like one."""
+    summary = recording_summaries(pipeline, recordings).sum(axis=0)
+    is_brief = sum(heard.seconds for heard in recordings) < SET_PHRASE_SECONDS
+    if brief_is_set_phrase if is_brief else repeats_itself(heard.opening for heard in recordings):
+        for start in (0, pipeline.summary_size) if pipeline.telephone else (0,):
+            quality = summary[None, start : start + QUALITY_SIZE]
+            quality[:] = as_set_phrase(quality)
+    return Voiceprint(pipeline, summary)
 
 
 def recording_summaries(pipeline: Pipeline, recordings: Sequence[Heard]) -> Array:

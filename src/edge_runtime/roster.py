@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_runtime.arrays import Array, require
-from edge_runtime.calibration import Policy
+from edge_runtime.calibration import QUALITY_SIZE, Policy, as_set_phrase
 from edge_runtime.observation import Needs, Observation, merged_needs
 from edge_runtime.pipeline import Gallery, Pipeline
 
@@ -54,7 +54,13 @@ class Roster:
     @cached_property
     def seconds(self) -> Array:
         """Each speaker's enrolled speech, (S,)."""
-        return self.summaries[:, self.pipeline.summary_size if self.pipeline.telephone else 0]
+        return self._quality[:, 0]
+
+    @property
+    def has_set_phrase(self) -> Array:
+        """Whether each speaker enrolled a wake word or a passphrase, (S,)."""
+        marked: Array = np.isclose(as_set_phrase(self._quality), self._quality)[:, -1]
+        return marked
 
     def needs(self, narrowband: bool) -> Needs:
         """What a claim in this band must supply."""
@@ -95,6 +101,12 @@ class Roster:
             return results[0]
         order = np.argsort(np.concatenate([route.members for route, _ in prepared]))
         return Trials(*np.concatenate(results, axis=2)[:, :, order])
+
+    @property
+    def _quality(self) -> Array:
+        """Of all that each speaker enrolled, in either band."""
+        start = self.pipeline.summary_size if self.pipeline.telephone else 0
+        return self.summaries[:, start : start + QUALITY_SIZE]
 
     @cached_property
     def _needs(self) -> dict[bool, Needs]:

@@ -119,7 +119,8 @@ class Verifier:
             enrolment.check_open_to_all(before.system)
             spoken = enrolment.usable(before.listener, heard, enrolment.MIN_ENROLMENT_SECONDS)
             pipeline, reason = enrolment.choose(before.system, spoken)
-        new = enrolment.voiceprint(pipeline, spoken)
+        brief_is_set_phrase = not add or bool(before.alone(name).has_set_phrase[0])
+        new = enrolment.voiceprint(pipeline, spoken, brief_is_set_phrase)
 
         def change(current: Bundle) -> Bundle:
             check_enrolment(current, name, add=add, replace=replace)
@@ -132,8 +133,9 @@ class Verifier:
             return current.with_speakers({name: old._replace(summary=old.summary + new.summary)})
 
         after = self._update(change)
-        seconds = round(float(after.alone(name).seconds[0]), 2)
-        notes = tuple(advice.advice(heard, seconds)), tuple(advice.warnings(after, name, heard))
+        enrolled = after.alone(name)
+        seconds = round(float(enrolled.seconds[0]), 2)
+        notes = tuple(advice.advice(heard, enrolled)), tuple(advice.warnings(after, name, heard))
         return advice.EnrolmentReport(name, pipeline.feature, reason, seconds, *notes)
 
     def remove(self, speaker: str) -> None:
