@@ -19,7 +19,7 @@ DEFAULT_FALSE_ACCEPT_RATE = 0.01
 LOWEST_RATE, HIGHEST_RATE = 1e-6, 0.5
 # The columns of `Passage.quality`.
 QUALITY_SIZE = 3
-TRAITS = 1 + QUALITY_SIZE
+TRAITS = 2 + QUALITY_SIZE
 
 
 class Policy(NamedTuple):
@@ -46,6 +46,7 @@ class Calibrated(NamedTuple):
 class Calibration:
     """`weights` (TRAITS, 4, TRAITS) are four bilinear forms in the enrolment's and the claim's
     traits: the impostors' mean, their log deviation, the log slope and the offset.
+    A calibration of format version 1 lacks the last trait.
 
     Traits are held within `lowest` and `highest` (QUALITY_SIZE,).
     A share exp(`log_rates`) of impostors pass `deviations`; both are (points,).
@@ -58,16 +59,19 @@ class Calibration:
     deviations: Array
 
     def __post_init__(self) -> None:
-        require(self.weights.shape == (TRAITS, 4, TRAITS), "a calibration's shapes differ")
+        shapes = [(traits, 4, traits) for traits in (TRAITS - 1, TRAITS)]
+        require(self.weights.shape in shapes, "a calibration's shapes differ")
         require(self.log_rates.shape == self.deviations.shape, "a calibration's shapes differ")
 
     def traits(self, quality: Array) -> Array:
-        """(N, QUALITY_SIZE) to (N, TRAITS): a one, then each measure scaled to [-1, 1]."""
+        """(N, QUALITY_SIZE) to (N, TRAITS): a one, each measure scaled to [-1, 1], and the product
+        of the first two, since the longer a noise is heard the more it passes for a voice."""
         xp = namespace(quality)
         measures = xp.minimum(xp.maximum(quality_measures(quality), self.lowest), self.highest)
         scaled = (2 * measures - self.lowest - self.highest) / (self.highest - self.lowest + 1e-6)
-        traits: Array = xp.concat([xp.ones_like(scaled[:, :1]), scaled], axis=1)
-        return traits
+        brevity, clarity = scaled[:, :1], scaled[:, 1:2]
+        traits: Array = xp.concat([xp.ones_like(brevity), scaled, brevity * clarity], axis=1)
+        return traits[:, : self.weights.shape[0]]
 
     def speaker_terms(self, quality: Array) -> Array:
         """The forms with each enrolment's traits filled in, (4, TRAITS, S)."""

@@ -16,11 +16,13 @@ from edge_runtime.calibration import (
 )
 from trainer.development import Trials
 
-# Traits run from 20 s to 0.5 s of speech, from 16 to 25 dB, and from phrases of 1.35 s to 1 s.
+# Traits run from 20 s to 0.5 s of speech, from 22 to 28 dB, and from phrases of 1.35 s to 1 s.
 # Ordinary clean sentences lie past the ends of the last two, where the differences between
-# recordings say little of impostors and would only add noise to the scores.
-LOWEST_MEASURES = np.array([20**-0.5, 16, 1 / 1.35], np.float32)
-HIGHEST_MEASURES = np.array([0.5**-0.5, 25, 1], np.float32)
+# recordings say little of impostors and would only add noise to the scores. A noisy room
+# lies past the other end, so the caution that it needs does not spill onto them.
+LOWEST_MEASURES = np.array([20**-0.5, 22, 1 / 1.35], np.float32)
+HIGHEST_MEASURES = np.array([0.5**-0.5, 28, 1], np.float32)
+WAKE_WORD = 3  # the trait of the last measure
 # Trials of one speaker are far from independent, so the ridge does not fade as they multiply.
 IMPOSTOR_RIDGE = 0.001
 RATIO_RIDGE = 0.003
@@ -58,7 +60,7 @@ def fit_calibration(
     measured, scores = scores, scores + word_margins(scores, trials, word_refusals)
     # A device cannot tell whether a claim repeats the enrolled word, so it must assume so.
     has_words = len(np.unique(trials.is_target[trials.is_word])) == 2
-    misleading = has_words & (enrolments[:, -1] > 0) & ~trials.is_word
+    misleading = has_words & (enrolments[:, WAKE_WORD] > 0) & ~trials.is_word
     impostors = np.flatnonzero(~trials.is_target & ~misleading)
     some = impostors[:: 1 + len(impostors) // MAX_IMPOSTORS]
     moments = cautious_moments(scores[some], terms[some], trials.group[some])
