@@ -6,13 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge_runtime.bundle import Bundle
-from edge_runtime.calibration import DEFAULT_FALSE_ACCEPT_RATE
-from edge_runtime.enrolment import GOOD_ENROLMENT_SECONDS, recording_summaries
+from edge_runtime.calibration import (
+    DEFAULT_FALSE_ACCEPT_RATE,
+    GOOD_ENROLMENT_SECONDS,
+    NOISY_DECIBELS,
+)
+from edge_runtime.enrolment import recording_summaries
 from edge_runtime.judge import identify, judge
 from edge_runtime.observation import Heard
 from edge_runtime.roster import Roster
 
-NOISY_DECIBELS = 20.0
 CLIPPED_SHARE = 0.002
 # Laxer than a claim, since the other clips alone make a poor voiceprint.
 SAME_VOICE_RATE = 0.1

@@ -167,7 +167,11 @@ def assembled(text: str | bytes, read_array: Callable[[str], Array]) -> Any:
     decoder = _Decoder(read_array)
     for part in manifest["parts"]:
         kind = getattr(import_module(PARTS[part["type"]]), part["type"])
-        decoder.parts.append(kind(**{k: decoder.decode(v) for k, v in part["fields"].items()}))
+        values = {name: decoder.decode(value) for name, value in part["fields"].items()}
+        # Some parts have a shape too, and would pass for an array until it was read.
+        arrays = (values[field.name] for field in dataclasses.fields(kind) if field.type is Array)
+        require(all(isinstance(array, np.ndarray) for array in arrays), "an array is missing")
+        decoder.parts.append(kind(**values))
     return decoder.parts[-1]
 
 

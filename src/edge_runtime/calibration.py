@@ -20,6 +20,9 @@ LOWEST_RATE, HIGHEST_RATE = 1e-6, 0.5
 # The columns of `Passage.quality`.
 QUALITY_SIZE = 3
 TRAITS = 2 + QUALITY_SIZE
+# Noisy rooms lie under the first, and ordinary clean speech over the second.
+NOISY_DECIBELS, CLEAN_DECIBELS = 22.0, 28.0
+GOOD_ENROLMENT_SECONDS = 15.0
 
 
 class Policy(NamedTuple):
@@ -100,6 +103,15 @@ def quality_measures(quality: Array) -> Array:
     seconds = quality[:, :1]
     measures: Array = namespace(quality).concat([seconds**-0.5, quality[:, 1:] / seconds], axis=1)
     return measures
+
+
+def enrolment_merit(quality: Array) -> Array:
+    """(S, QUALITY_SIZE) to (S,): one for a long enrolment in quiet, falling to zero."""
+    xp, seconds = namespace(quality), quality[:, 0]
+    clarity = (quality[:, 1] / seconds - NOISY_DECIBELS) / (CLEAN_DECIBELS - NOISY_DECIBELS)
+    length = seconds / GOOD_ENROLMENT_SECONDS
+    merit: Array = xp.minimum(length, 1.0) * xp.minimum(xp.maximum(clarity, 0.0), 1.0)
+    return merit
 
 
 def as_set_phrase(quality: Array) -> Array:

@@ -12,12 +12,12 @@ from edge_runtime.errors import AudioError, BundleError, NotEnoughSpeechError
 from edge_runtime.model import Side, System
 from edge_runtime.observation import Heard, Listener, Observation
 from edge_runtime.pipeline import Pipeline, needs_of
-from edge_runtime.repetition import repeats_itself
+from edge_runtime.repetition import repeats_itself, same_wording
+from edge_runtime.roster import Roster
 from edge_runtime.selection import Enrolment
 
 MIN_ENROLMENT_SECONDS = 1.0
-GOOD_ENROLMENT_SECONDS = 15.0
-SET_PHRASE_SECONDS = 3.0
+LONGEST_TAKE_SECONDS = 4.0
 
 
 def hear_all(
@@ -71,17 +71,23 @@ def choose(system: System, recordings: Sequence[Heard]) -> tuple[Pipeline, str]:
     return side.rule.choose(side.candidates, enrolment)
 
 
-def voiceprint(
-    pipeline: Pipeline, recordings: Sequence[Heard], brief_is_set_phrase: bool = True
-) -> Voiceprint:
-    """Little speech may be a passphrase's one take, so by default it is guarded like one."""
-    summary = recording_summaries(pipeline, recordings).sum(axis=0)
-    is_brief = sum(heard.seconds for heard in recordings) < SET_PHRASE_SECONDS
-    if brief_is_set_phrase if is_brief else repeats_itself(heard.opening for heard in recordings):
-        for start in (0, pipeline.summary_size) if pipeline.telephone else (0,):
-            quality = summary[None, start : start + QUALITY_SIZE]
-            quality[:] = as_set_phrase(quality)
-    return Voiceprint(pipeline, summary)
+def voiceprint(pipeline: Pipeline, recordings: Sequence[Heard]) -> Voiceprint:
+    rows = recording_summaries(pipeline, recordings)
+    takes = rows[[heard.seconds < LONGEST_TAKE_SECONDS for heard in recordings]]
+    is_phrase = repeats_itself(heard.opening for heard in recordings) or (
+        2 * len(takes) > len(rows) and same_wording(pipeline, takes)
+    )
+    new = Voiceprint(pipeline, rows.sum(axis=0))
+    return _as_set_phrase(new) if is_phrase else new
+
+
+def extended(speaker: Roster, more: Voiceprint) -> Voiceprint:
+    """A roster's one speaker with more audio, which may be another take of their passphrase."""
+    total = more._replace(summary=speaker.summaries[0] + more.summary)
+    may_be_phrase = speaker.has_set_phrase[0] or speaker.seconds[0] < LONGEST_TAKE_SECONDS
+    if may_be_phrase and same_wording(more.pipeline, np.vstack([speaker.summaries, more.summary])):
+        return _as_set_phrase(total)
+    return total
 
 
 def recording_summaries(pipeline: Pipeline, recordings: Sequence[Heard]) -> Array:
@@ -97,6 +103,14 @@ def recording_summaries(pipeline: Pipeline, recordings: Sequence[Heard]) -> Arra
         else:
             rows.append(pipeline.summaries(heard.observation))
     return np.vstack(rows)
+
+
+def _as_set_phrase(voiceprint: Voiceprint) -> Voiceprint:
+    pipeline, summary = voiceprint.pipeline, voiceprint.summary.copy()
+    for start in (0, pipeline.summary_size) if pipeline.telephone else (0,):
+        quality = summary[None, start : start + QUALITY_SIZE]
+        quality[:] = as_set_phrase(quality)
+    return Voiceprint(pipeline, summary)
 
 
 def _together(recordings: Sequence[Heard]) -> Enrolment:

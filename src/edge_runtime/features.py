@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge_runtime.arrays import Array, require
+from edge_runtime.quality import SILENT_ENERGY
 from firmware_bindings.frontend import FrontEndSettings
 
 WARP_WINDOW = 301
@@ -19,12 +20,15 @@ class Cepstra:
     `deltas` holds, for each order of derivative, how many leading coefficients get one.
     `normalisation` is one of NORMALISATIONS. Each removes gain, and "gain" nothing else.
     "half-mean" takes out half of the utterance's mean, which is partly microphone, partly voice.
+    `lifts_silence` puts digital silence at the speech's lowest level, since it does not follow the
+    gain and derivatives reach into it. Files of format version 1 lack it.
     """
 
     front_end: FrontEndSettings
     first: str = "keep"
     deltas: tuple[int, ...] = ()
     normalisation: str = "mean"
+    lifts_silence: bool = False
 
     def __post_init__(self) -> None:
         require(self.first in ("keep", "drop", "energy"), "first must be keep, drop or energy")
@@ -70,6 +74,8 @@ class Cepstra:
             return cepstra[:, 1:]
         if self.first == "energy" or settings.kind == "mfcc":
             level = energy if self.first == "energy" else cepstra[:, 0]
+            if self.lifts_silence:
+                level = np.where(energy > SILENT_ENERGY, level, level[speech].min())
             cepstra = cepstra.copy()
             cepstra[:, 0] = level - level[speech].sum() / len(speech)
         return cepstra

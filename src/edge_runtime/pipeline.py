@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_runtime.arrays import Array, require
-from edge_runtime.calibration import QUALITY_SIZE, Calibrated, Calibration
+from edge_runtime.calibration import QUALITY_SIZE, Calibrated, Calibration, enrolment_merit
 from edge_runtime.cohort import Cohort, Moments
 from edge_runtime.evidence import Encoder, Evidence
 from edge_runtime.matrix import Matrix
@@ -30,24 +30,30 @@ class Gallery(NamedTuple):
 
     branches: tuple[Enrolled, ...]
     calibration_terms: Array
+    merit: Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Branch:
+    """A `delicate` branch mistakes shared words or a shared room for a shared voice, so its scores
+    count in proportion to the enrolment's merit."""
+
     encoder: Encoder
     scorer: Scorer
     cohort: Cohort
+    delicate: bool = False
 
     def enrol(self, summaries: Array) -> Enrolled:
         voiceprints = Matrix.of(self.scorer.voiceprints(summaries))
         return Enrolled(voiceprints, self.cohort.speaker_moments(self.scorer, voiceprints))
 
-    def score(self, enrolled: Enrolled, evidence: Evidence) -> Array:
-        """Normalised scores, (B, S)."""
+    def score(self, enrolled: Enrolled, evidence: Evidence, merit: Array) -> Array:
+        """Normalised scores, (B, S), given each enrolment's `merit` (S,)."""
         probes = self.scorer.probes(evidence)
         claims = evidence.once(self, lambda: self.cohort.claim_moments(self.scorer, probes))
         raw = self.scorer.compare(enrolled.voiceprints, probes)
-        return self.cohort.normalise(raw, enrolled.moments, claims)
+        scores = self.cohort.normalise(raw, enrolled.moments, claims)
+        return scores * merit if self.delicate else scores
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,15 +97,17 @@ class Pipeline:
     def gallery(self, summaries: Array) -> Gallery:
         """Prepare S speakers' summaries (S, W) for scoring."""
         parts = zip(self.branches, self.branch_summaries(summaries), strict=True)
-        return Gallery(
-            tuple(branch.enrol(part) for branch, part in parts),
-            self.calibration.speaker_terms(summaries[:, :QUALITY_SIZE]),
-        )
+        return self.gallery_of([branch.enrol(part) for branch, part in parts], summaries)
+
+    def gallery_of(self, enrolled: Sequence[Enrolled], summaries: Array) -> Gallery:
+        quality = summaries[:, :QUALITY_SIZE]
+        terms = self.calibration.speaker_terms(quality)
+        return Gallery(tuple(enrolled), terms, enrolment_merit(quality))
 
     def score(self, gallery: Gallery, observation: Observation) -> Calibrated:
         """Every recording against every speaker."""
         first, *others = [
-            weight * branch.score(enrolled, observation.evidence[branch.encoder])
+            weight * branch.score(enrolled, observation.evidence[branch.encoder], gallery.merit)
             for branch, weight, enrolled in zip(
                 self.branches, self.weights, gallery.branches, strict=True
             )

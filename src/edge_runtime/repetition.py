@@ -10,14 +10,21 @@ import numpy as np
 
 from edge_runtime.arrays import Array, unit_length
 from edge_runtime.passage import Passage
+from edge_runtime.pipeline import Pipeline
+from edge_runtime.scorers.embedding import weighted_mean
+from edge_runtime.scorers.supervector import Residual
 from firmware_bindings.frontend import MEL_LEVELS
 
 STEP_FRAMES, MOST_STEPS = 4, 1500
 STRETCHES, STRETCH_STEPS = 64, 20
+# A passphrase fits in the first six seconds. Sentences that were given twice do not.
+OPENING_STEPS = 150
 AXES, WHITENING = 14, 0.4
 TEMPO_PENALTY = 0.3
-# Of training speakers: sentences come to at most 0.13, and a phrase said thrice to at least 0.19.
+# Of training speakers: sentences come to at most 0.13, and a phrase said thrice in quiet to more.
 REPEATED = 0.14
+# The cosine of residuals: over this for takes of a phrase, under it for two short sentences.
+SAME_WORDING = 0.2
 
 
 def repeats_itself(passages: Iterable[Passage]) -> bool:
@@ -25,9 +32,21 @@ def repeats_itself(passages: Iterable[Passage]) -> bool:
     return len(steps) >= 2 * STRETCH_STEPS and repetition(steps) > REPEATED
 
 
+def same_wording(pipeline: Pipeline, rows: Array) -> bool:
+    """Whether a roster's `rows` of short recordings mostly echo the one before. It needs no audio,
+    but of all scorers only a residual keeps a trace of the words."""
+    last = pipeline.telephone or pipeline
+    parts = last.branch_summaries(rows[:, -last.summary_size :])
+    for branch, part in zip(last.branches, parts, strict=True):
+        if len(rows) > 1 and isinstance(getattr(branch.scorer, "extractor", None), Residual):
+            units = unit_length(weighted_mean(part))
+            return bool(np.median(np.vecdot(units[1:], units[:-1])) > SAME_WORDING)
+    return False
+
+
 def repetition(steps: Array) -> float:
-    """How much better a typical stretch of `steps` (T, bands) matches elsewhere than it does when
-    played backwards: 0 to 1. Backwards it has the same sounds and as many chances, but no words."""
+    """How much better a typical stretch of `steps` (T, bands) matches the opening ones than it does
+    backwards, from 0 to 1. Backwards it has the same sounds and as many chances, but no words."""
     spectra = _standardised(steps)
     starts = np.linspace(0, len(steps) - STRETCH_STEPS, STRETCHES).astype(np.intp)
     stretches = starts[:, None] + np.arange(STRETCH_STEPS)
@@ -55,13 +74,14 @@ def _standardised(steps: Array) -> Array:
 
 
 def _best_matches(spectra: Array, stretches: Array) -> Array:
-    """Each stretch's mean cosine along its best path through the other steps, at any tempo up to
-    double: dynamic time warping with a free start and end."""
-    totals = np.zeros((len(stretches), 2 + len(spectra)), np.float32)
-    rows = np.arange(len(stretches))[:, None]
+    """Each stretch's mean cosine along its best path through the opening steps but its own, at any
+    tempo up to double: dynamic time warping with a free start and end."""
+    opening = spectra[:OPENING_STEPS]
+    places = np.arange(len(opening))
+    own = (places - stretches[:, :1]) * (places - stretches[:, -1:]) <= 0
+    totals = np.zeros((len(stretches), 2 + len(opening)), np.float32)
     for column in stretches.T:
-        cosines = spectra[column] @ spectra.T
-        cosines[rows, stretches] = -1
+        cosines = np.where(own, -1, spectra[column] @ opening.T)
         off_tempo = np.maximum(totals[:, 2:], totals[:, :-2]) - TEMPO_PENALTY
         totals[:, 2:] = cosines + np.maximum(totals[:, 1:-1], off_tempo)
         totals[:, :2] = -np.inf

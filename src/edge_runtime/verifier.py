@@ -119,18 +119,17 @@ class Verifier:
             enrolment.check_open_to_all(before.system)
             spoken = enrolment.usable(before.listener, heard, enrolment.MIN_ENROLMENT_SECONDS)
             pipeline, reason = enrolment.choose(before.system, spoken)
-        brief_is_set_phrase = not add or bool(before.alone(name).has_set_phrase[0])
-        new = enrolment.voiceprint(pipeline, spoken, brief_is_set_phrase)
+        new = enrolment.voiceprint(pipeline, spoken)
 
         def change(current: Bundle) -> Bundle:
             check_enrolment(current, name, add=add, replace=replace)
             current = current.on_parts_of(before)
             if not add:
                 return current.with_speakers({name: new})
-            old = current.voiceprint(name)
+            old = current.alone(name)
             if old.pipeline is not pipeline:
                 raise SpeakerError(f"{name!r} was enrolled anew meanwhile; add the audio again")
-            return current.with_speakers({name: old._replace(summary=old.summary + new.summary)})
+            return current.with_speakers({name: enrolment.extended(old, new)})
 
         after = self._update(change)
         enrolled = after.alone(name)

@@ -78,7 +78,7 @@ def _gallery(
         voiceprints: Any = TracedMatrix(branch.scorer.voiceprints(part))
         own = None if table is None else apply(op.gather, table, rows)
         enrolled.append(Enrolled(voiceprints, None if own is None else (own[:, :1], own[:, 1:])))
-    return Gallery(tuple(enrolled), pipeline.calibration.speaker_terms(summaries[:, :QUALITY_SIZE]))
+    return pipeline.gallery_of(enrolled, summaries)
 
 
 def _trials(pipeline: Pipeline, gallery: Gallery, claim: Mapping[str, Traced]) -> Trials:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from edge_runtime.arrays import Array
-from edge_runtime.calibration import as_set_phrase
+from edge_runtime.calibration import as_set_phrase, enrolment_merit
 from edge_runtime.errors import InputError
 from edge_runtime.evidence import Evidence
 from edge_runtime.pipeline import Branch
@@ -24,7 +24,7 @@ from trainer.split import JOINED, is_word, source_of
 SENTENCES, PHRASES = (4.0, 9.0), (1.0, 3.5)
 PHRASE_SHARE = 0.5
 FULL_ENROLMENT_SECONDS = 15.0
-WORD_TAKES = 5
+WORD_TAKES, LONE_TAKES = 5, 4
 MAX_CLAIMS = 8000
 # Of one impostor against one model, in each kind of trial, or the talkative would set the bar.
 MAX_ATTEMPTS = 4
@@ -60,7 +60,8 @@ class Trials(NamedTuple):
     """Trial i is of piece `claims[i]` against model `models[i]`. A `group` is one kind of trial.
 
     A clean trial has the recipe's first condition on both sides. A brief one has a phrase
-    for its claim, or one piece for its enrolment.
+    for its claim, or one piece for its enrolment. A word trial's enrolment is takes of the claim's
+    word or phrase.
     """
 
     claims: Array
@@ -70,6 +71,7 @@ class Trials(NamedTuple):
     is_clean: Array
     is_word: Array
     is_brief: Array
+    shares_site: Array
 
     @property
     def usage(self) -> Array:
@@ -89,8 +91,10 @@ class Development:
         self.quality = np.array([piece.quality for piece in self.pieces])
         self.members = list(_enrolments(self.pieces))
         sums = self.by_model(self.quality)
-        of_words = np.array([bool(self.pieces[own[0]].word) for own in self.members])
-        self.model_quality = np.where(of_words[:, None], as_set_phrase(sums), sums)
+        repeated = np.array(
+            [len(own) > 1 and self.pieces[own[0]].word != "" for own in self.members]
+        )
+        self.model_quality = np.where(repeated[:, None], as_set_phrase(sums), sums)
         self.speakers = _numbered([self.pieces[own[0]].speaker for own in self.members])
         self.trials = _trials(self.pieces, self.members, source_pattern)
         self._batches: dict[tuple[str, bool], list[Evidence]] = {}
@@ -123,7 +127,8 @@ class Development:
         """One for each trial."""
         enrolled = branch.enrol(self.by_model(self.piece_summaries(branch, statistics)))
         batches = self.batches(statistics, branch.scorer.needs_frames)
-        matrix = np.concatenate([branch.score(enrolled, batch) for batch in batches])
+        merit = enrolment_merit(self.model_quality)
+        matrix = np.concatenate([branch.score(enrolled, batch, merit) for batch in batches])
         scores: Array = matrix[self.trials.claims, self.trials.models]
         return scores
 
@@ -139,7 +144,10 @@ def _pieces(data: Dataset, orders: Sequence[Order]) -> Iterator[Piece]:
 
 
 def _enrolments(pieces: Sequence[Piece]) -> Iterator[list[int]]:
-    """From each sitting, in each condition: a full enrolment and a brief one, or a word's takes."""
+    """From each sitting, in each condition: a full enrolment and a brief one, or a word's takes.
+
+    Takes of a phrase are also enrolled alone, when nothing shows a device that it is a passphrase.
+    """
     sittings: dict[tuple[str, int, str], list[int]] = defaultdict(list)
     visits: dict[str, set[str]] = defaultdict(set)
     for index, piece in enumerate(pieces):
@@ -151,6 +159,8 @@ def _enrolments(pieces: Sequence[Piece]) -> Iterator[list[int]]:
         if pieces[own[0]].word:
             if len(own) > 2:
                 yield own[: min(WORD_TAKES, len(own) - 1)]
+            if JOINED in pieces[own[0]].word:
+                yield from ([take] for take in own[:LONE_TAKES])
             continue
         if len(visits[speaker]) == 1:
             own = own[: max(1, len(own) * 3 // 5)]
@@ -208,8 +218,9 @@ def _trials(
     group = np.unique(np.column_stack(kinds), axis=0, return_inverse=True)[1]
     kept &= is_target | (_turns(np.column_stack([models, group, speaker[claims]])) < MAX_ATTEMPTS)
     is_clean = (condition[claims] == 0) & (condition[firsts] == 0)
-    marks = is_clean, spoken_word[claims] > 0, is_brief | (is_phrase[claims] > 0)
-    fields = (claims, models, is_target, group, *marks)
+    marks = is_clean, (spoken_word[claims] > 0) & ~is_brief, is_brief | (is_phrase[claims] > 0)
+    shares_site = (condition[claims] == condition[firsts]) & ~is_clean
+    fields = (claims, models, is_target, group, *marks, shares_site)
     return Trials(*(field[kept] for field in fields))
 
 

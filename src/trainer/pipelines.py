@@ -82,7 +82,9 @@ class PipelineTrainer:
         )
         parts = tuple(each.branch for each in branches)
         error = eer(ratios, trials.is_target)
-        fusion = f", weights {np.round(weights.tolist(), 2).tolist()}" if len(parts) > 1 else ""
+        pulls = weights * scores[:, ~trials.is_target].std(axis=1)
+        shares = ", ".join(f"{share:.0%}" for share in pulls / (pulls.sum() + 1e-12))
+        fusion = f", fused as {shares}" if len(parts) > 1 else ""
         note(f"{self.data.label} {name}: development EER {error:.2%}{fusion}")
         return TrainedPipeline(
             Pipeline(name, parts, tuple(weights.tolist()), calibration), ratios, error
@@ -109,7 +111,7 @@ class PipelineTrainer:
                 self.development.batches(statistics, scorer.needs_frames),
                 sizes.cohort.floor,
             )
-        branch = Branch(statistics.encoder, scorer, cohort)
+        branch = Branch(statistics.encoder, scorer, cohort, delicate=system.scorer == "residual")
         return TrainedBranch(branch, statistics, self.development.scores(branch, statistics))
 
     def _fit_ubm(self, feature: Feature, settings: UbmSettings) -> ScorerTrainer:

@@ -84,7 +84,7 @@ class FeatureSettings(Section):
         front_end = self.model_dump(exclude={"first", "deltas", "normalisation"})
         front_end["high_hz"] = min(self.high_hz, sample_rate / 2)
         settings = FrontEndSettings(sample_rate=sample_rate, **front_end)
-        return Cepstra(settings, self.first, self.deltas, self.normalisation)
+        return Cepstra(settings, self.first, self.deltas, self.normalisation, lifts_silence=True)
 
 
 class Copy(Section):

@@ -5,10 +5,13 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
+import soxr
 
 from edge_runtime import NotEnoughSpeechError, Verifier, enrolment, storage
+from edge_runtime.audio import read_audio
 from edge_runtime.calibration import Policy
 from edge_runtime.cli import main
+from export import bundles
 from trainer.lists import read_enrolments, read_trial_set
 from trainer.metrics import eer
 from trainer.scoring import score_systems
@@ -37,7 +40,7 @@ def verifier(enrolments, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("folder", "most_eer", "most_refused"), [("eval", 0.08, 0.22), ("keyword", 0.02, 0.25)]
+    ("folder", "most_eer", "most_refused"), [("eval", 0.065, 0.17), ("keyword", 0.02, 0.25)]
 )
 def test_error_rates(folder, most_eer, most_refused, data):
     bundle = storage.load_bundle(storage.PACKAGED_BUNDLE)
@@ -49,8 +52,36 @@ def test_error_rates(folder, most_eer, most_refused, data):
     assert 1 - accepted[trials.is_target].mean() <= most_refused
 
 
+def test_error_rates_of_claims_at_8_khz(data, enrolments, tmp_path):
+    bundle = bundles.with_enrolled(storage.load_bundle(storage.PACKAGED_BUNDLE), enrolments)
+    storage.save(tmp_path / "all.npz", bundle)
+    verifier, trials = Verifier(tmp_path / "all.npz"), read_trial_set(data / "speech/eval")
+    claims = (soxr.resample(clip.read(16000), 16000, 8000) for clip in trials.tests)
+    verdicts = [verifier.verify_all(samples, 8000) for samples in claims]
+    pairs = zip(trials.test_index, trials.model_index, strict=True)
+    accepted = np.array([bool(verdicts[test][trials.models[model]]) for test, model in pairs])
+    assert accepted[~trials.is_target].mean() <= 0.01
+    assert 1 - accepted[trials.is_target].mean() <= 0.3
+
+
+def test_impostors_who_say_the_passphrase_stay_out(data, tmp_path):
+    def phrase(folder, take):
+        """The speaker's four words, with the pauses between them cut."""
+        words = [read_audio(path, 16000) for path in sorted(folder.glob(f"*-0{take}.opus"))]
+        loud = (np.flatnonzero(np.abs(word) > 0.1 * np.abs(word).max()) for word in words)
+        return np.concatenate([w[at[0] : at[-1]] for w, at in zip(words, loud, strict=True)])
+
+    verifier, folders = Verifier(tmp_path / "b.npz"), sorted(data.glob("speech/keyword/*/"))
+    for folder in folders:
+        verifier.enroll(folder.name, *(phrase(folder, t) for t in (1, 2, 3)), sample_rate=16000)
+    claims = (verifier.verify_all(phrase(folder, 4), 16000) for folder in folders)
+    accepted = np.array([[bool(claim[folder.name]) for folder in folders] for claim in claims])
+    assert accepted.diagonal().mean() >= 0.8
+    assert accepted[~np.eye(len(folders), dtype=bool)].mean() <= 0.02
+
+
 @pytest.mark.parametrize("feature", ["mfcc", "modgdf"])
-def test_each_feature_verifies(feature, data, enrolments, tmp_path):
+def test_each_feature_verifies(feature, data, enrolments, first_models, tmp_path):
     bundle = storage.load_bundle(storage.PACKAGED_BUNDLE)
     (pipeline,) = (p for p in bundle.system.pipelines if p.feature == feature)
     heard = enrolment.hear_all(bundle.listener, [pipeline], enrolments[OWNER])
@@ -59,7 +90,8 @@ def test_each_feature_verifies(feature, data, enrolments, tmp_path):
     verifier = Verifier(tmp_path / "one.npz")
     verdict = verifier.verify(OWNER, data / "formats/same-voice/reference.wav")
     assert (verdict.decision, verdict.feature) == ("accept", feature)
-    assert not verifier.verify(OWNER, enrolments["1188-133604"][0])
+    strangers = [enrolments[name] for name in first_models.values() if name != OWNER]
+    assert np.mean([bool(verifier.verify(OWNER, f)) for own in strangers for f in own]) <= 0.03
 
 
 def test_every_format_gives_the_references_verdict(data, verifier):
@@ -77,12 +109,12 @@ def test_every_format_gives_the_references_verdict(data, verifier):
 def test_telephone_formats_agree_and_favour_the_owner(data, verifier):
     claims = [verifier.verify_all(p) for p in data.glob("formats/same-voice/telephone-*")]
     owner = [verdicts[OWNER].score for verdicts in claims]
-    assert min(owner) > 1
+    assert min(owner) > 2
     assert np.ptp(owner) < 0.6
     assert not any(verdicts["other"] for verdicts in claims)
 
 
-@pytest.mark.xfail(strict=True, reason="the telephone twin refuses a third of owners' claims")
+@pytest.mark.xfail(strict=True, reason="the telephone twin refuses a quarter of owners' claims")
 def test_the_telephone_format_gives_the_references_verdict(data, verifier):
     assert verifier.verify(OWNER, data / "formats/same-voice/telephone-8k.wav")
 

@@ -38,6 +38,12 @@ def test_takes_of_one_phrase_are_told_from_sentences(name, voices, tmp_path):
     assert not is_told_to_repeat_it(verifier.enroll("free", *voices.glob(f"{name}/enroll-*")))
 
 
+def test_sentences_given_twice_are_no_passphrase(voices, tmp_path):
+    verifier, files = Verifier(tmp_path / "home.npz"), sorted(voices.glob("john/enroll-*"))
+    for name, twice in (("in turn", files * 2), ("in pairs", sorted(files * 2))):
+        assert not is_told_to_repeat_it(verifier.enroll(name, *twice))
+
+
 def test_a_passphrase_added_take_by_take_is_guarded_as_if_enrolled_at_once(voices, tmp_path):
     verifier, takes = Verifier(tmp_path / "home.npz"), takes_of(voices / "linda/enroll-1.flac")
     verifier.enroll("at once", *takes[:2], sample_rate=RATE)

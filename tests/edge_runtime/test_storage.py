@@ -163,6 +163,18 @@ def test_a_newer_file_asks_for_an_upgrade(household):
         Verifier(path)
 
 
+def test_a_part_of_the_right_shape_does_not_pass_for_an_array(household):
+    def change(manifest, _):
+        *parts, roster, root = manifest["parts"]
+        matrix = {"type": "Matrix", "fields": {"values": roster["fields"]["summaries"]}}
+        roster["fields"]["summaries"] = {"part": len(parts)}
+        root["fields"]["rosters"] = [{"part": len(parts) + 1}]
+        manifest["parts"] = [*parts, matrix, roster, root]
+
+    with pytest.raises(BundleError, match="an array is missing"):
+        Verifier(rewritten(household.path, change))
+
+
 def test_a_foreign_file_is_refused_and_never_written(tmp_path):
     np.savez(tmp_path / "other.npz", weights=np.ones(3))
     with pytest.raises(BundleError, match="not an edge-verify file"):

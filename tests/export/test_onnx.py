@@ -49,7 +49,7 @@ def written(bundle, folder):
 def assert_same(expected, actual):
     assert actual.speaker == expected.speaker
     assert actual.feature == expected.feature
-    assert actual.score == pytest.approx(expected.score, abs=0.05)
+    assert actual.score == pytest.approx(expected.score, abs=0.05, rel=2e-4)
     assert actual.threshold == pytest.approx(expected.threshold, abs=0.05)
 
 

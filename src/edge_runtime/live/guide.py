@@ -6,8 +6,8 @@ import sys
 import numpy as np
 
 from edge_runtime.audio import Samples, as_mono
+from edge_runtime.calibration import GOOD_ENROLMENT_SECONDS
 from edge_runtime.console import warn
-from edge_runtime.enrolment import GOOD_ENROLMENT_SECONDS
 from edge_runtime.errors import NotEnoughSpeechError
 from edge_runtime.live.endpointer import Endpointer
 from edge_runtime.live.sources import Source

@@ -8,32 +8,36 @@ from scipy import optimize, special, stats
 
 from edge_runtime.arrays import Array
 from edge_runtime.calibration import (
+    CLEAN_DECIBELS,
     DEFAULT_FALSE_ACCEPT_RATE,
     HIGHEST_RATE,
     LOWEST_RATE,
+    NOISY_DECIBELS,
     TRAITS,
     Calibration,
 )
 from trainer.development import Trials
 
-# Traits run from 20 s to 0.5 s of speech, from 22 to 28 dB, and from phrases of 1.35 s to 1 s.
+# Traits run from 20 s to 0.5 s of speech, from noisy to clean, and from phrases of 1.35 s to 1 s.
 # Ordinary clean sentences lie past the ends of the last two, where the differences between
-# recordings say little of impostors and would only add noise to the scores. A noisy room
-# lies past the other end, so the caution that it needs does not spill onto them.
-LOWEST_MEASURES = np.array([20**-0.5, 22, 1 / 1.35], np.float32)
-HIGHEST_MEASURES = np.array([0.5**-0.5, 28, 1], np.float32)
+# recordings say little of impostors and would only add noise to the scores.
+LOWEST_MEASURES = np.array([20**-0.5, NOISY_DECIBELS, 1 / 1.35], np.float32)
+HIGHEST_MEASURES = np.array([0.5**-0.5, CLEAN_DECIBELS, 1], np.float32)
 WAKE_WORD = 3  # the trait of the last measure
 # Trials of one speaker are far from independent, so the ridge does not fade as they multiply.
 IMPOSTOR_RIDGE = 0.001
 RATIO_RIDGE = 0.003
 TAIL_RATES = np.array([[0.3], [0.05], [0.01]])
 SMOOTHING = 0.005
-LARGE_GROUP, REFITS = 1000, 4
+LARGE_GROUP, REFITS = 500, 4
 MAX_IMPOSTORS = 200_000
 # A quantile is read from the data only if this many impostors lie above it.
 TAIL_TRIALS = 30
 # No kind of trial may admit more than this many times the chosen rate.
 GROUP_ALLOWANCE = 2.0
+# A device stands in one noisy room, where impostors may score this many deviations higher than
+# they do in the average one.
+SITE_MARGIN = 1.0
 RATES = np.geomspace(LOWEST_RATE, HIGHEST_RATE, 40)
 
 Objective = Callable[[Array], tuple[float, Array]]
@@ -63,6 +67,10 @@ def fit_calibration(
     misleading = has_words & (enrolments[:, WAKE_WORD] > 0) & ~trials.is_word
     impostors = np.flatnonzero(~trials.is_target & ~misleading)
     some = impostors[:: 1 + len(impostors) // MAX_IMPOSTORS]
+    # Words have their own margin, which is wider.
+    if (shared := (trials.shares_site & ~trials.is_word)[some]).any():
+        plain = impostor_moments(scores[some], terms[some], trials.group[some])
+        scores[some] += SITE_MARGIN * np.exp(terms[some] @ plain[1]) * shared
     moments = cautious_moments(scores[some], terms[some], trials.group[some])
     deviations = (scores - terms @ moments[0]) * np.exp(-terms @ moments[1])
     some = np.concatenate([some, np.flatnonzero(trials.is_target & ~misleading)])
@@ -140,14 +148,19 @@ def ratio_line(deviations: Array, terms: Array, is_target: Array) -> Array:
     # Platt's soft labels keep the slope finite when a few trials separate perfectly.
     labels = np.where(is_target, 1 - 1 / (is_target.sum() + 2), 1 / ((~is_target).sum() + 2))
 
+    # From too steep a start, the first step can flatten the line so far that it never recovers.
+    spread = deviations.std() + 1e-9
+
     def objective(forms: Array) -> tuple[float, Array]:
-        scaled = np.exp(forms[0]) * deviations
+        scaled = np.exp(forms[0]) * deviations / spread
         ratios = scaled + forms[1]
         error = shares * (special.expit(ratios) - labels)
         loss = shares @ (np.logaddexp(0, ratios) - labels * ratios)
         return float(loss), np.stack([error * scaled, error])
 
-    return _minimise(objective, terms, RATIO_RIDGE)
+    weights = _minimise(objective, terms, RATIO_RIDGE)
+    weights[0, 0] -= np.log(spread)
+    return weights
 
 
 def impostor_bars(deviations: Array, groups: Array, speakers: int) -> Array:

@@ -23,9 +23,8 @@ def planted(seed):
     brevity = recordings[claims, 0] ** -0.5
     deviations = rng.normal(size=len(claims)) + 3 * is_target
     scores = 4 * brevity + np.exp(0.5 * brevity) * deviations
-    trials = Trials(
-        claims, models, is_target, (brevity > 0.5).astype(int), claims >= 0, claims < 0, claims < 0
-    )
+    group, always = (brevity > 0.5).astype(int), claims >= 0
+    trials = Trials(claims, models, is_target, group, always, ~always, ~always, ~always)
     return scores, trials, enrolments, recordings, 3 * deviations - 4.5
 
 
@@ -61,3 +60,19 @@ def test_the_word_margin_lifts_word_impostors_to_the_chosen_share_of_owners():
     assert np.mean(scores[trials.is_word & trials.is_target] < bar) == pytest.approx(0.1, abs=0.01)
     assert not word_margins(scores, trials, 0.1)[~trials.is_word | trials.is_target].any()
     assert not word_margins(-scores, trials, 0.1).any()
+
+
+def test_the_rate_holds_in_a_noisy_room_harder_than_those_tried_and_quiet_pays_nothing():
+    scores, trials, enrolments, recordings, _ = planted(0)
+    for quality in (enrolments, recordings):
+        quality[:, 1] = quality[:, 0] * np.resize([10, 40], len(quality))
+    noisy = (trials.models % 2 == 0) & (trials.claims % 2 == 0)
+    trials = trials._replace(shares_site=noisy)
+    calibration = fit_calibration(scores, trials, enrolments, recordings, MODELS)[0]
+
+    spread = np.exp(0.5 * recordings[trials.claims, 0] ** -0.5)
+    harder = (scores + spread * noisy).reshape(CLAIMS, MODELS)
+    result = calibration.apply(harder, calibration.speaker_terms(enrolments), recordings)
+    admitted = result.deviations.ravel() > calibration.bar(Policy())
+    for kind in (noisy, ~noisy):
+        assert 0.004 < admitted[kind & ~trials.is_target].mean() < 0.013
