@@ -10,7 +10,7 @@ import re
 import zipfile
 from collections.abc import Callable, Mapping
 from importlib import import_module
-from typing import IO, Any
+from typing import IO, Any, get_origin
 
 import numpy as np
 
@@ -24,6 +24,9 @@ NPY_HEADER = re.compile(
     rb"(?s)\x93NUMPY\x01\x00..{'descr': '(<f4|\|[iu]1)', 'fortran_order': False, "
     rb"'shape': \(([0-9, ]*)\), } *\n"
 )
+# What a field of each declared type may hold. Some wrong types would pass every later check.
+PLAIN_TYPES: dict[Any, Any] = {kind: kind for kind in (np.ndarray, tuple, str, int, bool)}
+PLAIN_TYPES[float] = (int, float)
 # Only these classes are ever built from a file. Each module is imported when a file names it.
 PARTS = {
     "Affine": "edge_runtime.scorers.embedding",
@@ -168,9 +171,10 @@ def assembled(text: str | bytes, read_array: Callable[[str], Array]) -> Any:
     for part in manifest["parts"]:
         kind = getattr(import_module(PARTS[part["type"]]), part["type"])
         values = {name: decoder.decode(value) for name, value in part["fields"].items()}
-        # Some parts have a shape too, and would pass for an array until it was read.
-        arrays = (values[field.name] for field in dataclasses.fields(kind) if field.type is Array)
-        require(all(isinstance(array, np.ndarray) for array in arrays), "an array is missing")
+        for field in dataclasses.fields(kind):
+            expected = PLAIN_TYPES.get(get_origin(field.type) or field.type, object)
+            fits = field.name not in values or isinstance(values[field.name], expected)
+            require(fits, f"{field.name} is of another type")
         decoder.parts.append(kind(**values))
     return decoder.parts[-1]
 

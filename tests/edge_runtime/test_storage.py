@@ -171,7 +171,7 @@ def test_a_part_of_the_right_shape_does_not_pass_for_an_array(household):
         root["fields"]["rosters"] = [{"part": len(parts) + 1}]
         manifest["parts"] = [*parts, matrix, roster, root]
 
-    with pytest.raises(BundleError, match="an array is missing"):
+    with pytest.raises(BundleError, match="summaries is of another type"):
         Verifier(rewritten(household.path, change))
 
 
@@ -187,6 +187,7 @@ def test_a_foreign_file_is_refused_and_never_written(tmp_path):
         lambda m, a: m["parts"][0].update(type="Popen"),
         lambda m, a: fields(m, "FrontEndSettings").update(coefficients=10**6),
         lambda m, a: fields(m, "FrontEndSettings").update(coefficients=3),
+        lambda m, a: fields(m, "Cepstra").update(lifts_silence={}),
         lambda m, a: fields(m, "Listener").update(sample_rate=0),
         lambda m, a: fields(m, "Listener").update(detector=None),
         lambda m, a: fields(m, "Bundle").update(site_shift=float("nan")),
