@@ -160,7 +160,7 @@ def stages(work):
             4 * frames.nbytes * per_byte,
         ),
     ]
-    for encoder in (branch.encoder for branch in pipeline.branches):
+    for encoder in dict.fromkeys(branch.encoder for branch in pipeline.branches):
         layers = getattr(encoder, "layers", ())
         rows, width, operations = (
             len(frames),

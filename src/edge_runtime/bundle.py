@@ -76,7 +76,8 @@ class Bundle:
     def without(self, names: Iterable[str]) -> "Bundle":
         gone = set(names)
         kept = [(r, [i for i, n in enumerate(r.names) if n not in gone]) for r in self.rosters]
-        return replace(self, rosters=tuple(roster.select(rows) for roster, rows in kept if rows))
+        rosters = (r if len(rows) == len(r.names) else r.select(rows) for r, rows in kept if rows)
+        return replace(self, rosters=tuple(rosters))
 
     def with_speakers(self, speakers: Mapping[str, Voiceprint]) -> "Bundle":
         """Add these speakers, in place of any of the same name."""
