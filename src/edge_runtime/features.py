@@ -87,6 +87,9 @@ class Feature:
 
     streams: tuple[Cepstra, ...]
 
+    def __post_init__(self) -> None:
+        require(all(isinstance(each, Cepstra) for each in self.streams), "a stream is missing")
+
     @property
     def dimensions(self) -> int:
         return sum(stream.dimensions for stream in self.streams)

@@ -12,6 +12,7 @@ from edge_runtime.arrays import Array, require
 from edge_runtime.calibration import QUALITY_SIZE, Calibrated, Calibration, enrolment_merit
 from edge_runtime.cohort import Cohort, Moments
 from edge_runtime.evidence import Encoder, Evidence
+from edge_runtime.features import Feature
 from edge_runtime.matrix import Matrix
 from edge_runtime.observation import Needs, Observation, merged_needs
 from edge_runtime.rehearsal import rehearsed_needs
@@ -42,6 +43,10 @@ class Branch:
     scorer: Scorer
     cohort: Cohort
     delicate: bool = False
+
+    def __post_init__(self) -> None:
+        # A pipeline that is never run, so never rehearsed, is still asked for its feature.
+        require(isinstance(self.encoder.feature, Feature), "a branch needs a feature")
 
     def enrol(self, summaries: Array) -> Enrolled:
         voiceprints = Matrix.of(self.scorer.voiceprints(summaries))

@@ -175,6 +175,12 @@ def test_a_part_of_the_right_shape_does_not_pass_for_an_array(household):
         Verifier(rewritten(household.path, change))
 
 
+def test_a_branch_without_an_encoder_is_refused_before_any_claim(household):
+    path = rewritten(household.path, lambda m, _: fields(m, "Branch").update(encoder=None))
+    with pytest.raises(BundleError, match="damaged"):
+        Verifier(path)
+
+
 def test_a_foreign_file_is_refused_and_never_written(tmp_path):
     np.savez(tmp_path / "other.npz", weights=np.ones(3))
     with pytest.raises(BundleError, match="not an edge-verify file"):
