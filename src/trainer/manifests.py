@@ -30,15 +30,17 @@ def read_manifest(path: Path) -> tuple[list[tuple[str, str, Clip]], dict[str, Ge
     entries: dict[tuple[str, float, float | None], tuple[str, str]] = {}
     stated: dict[str, set[Gender]] = defaultdict(set)
     spellings: dict[str, str] = {}
+    sittings: dict[tuple[str, str], str] = {}
     for row, cells in _read_table(path):
         speaker, name = unicodedata.normalize("NFC", cells["speaker"]), cells["path"]
         if not speaker or not name:
             raise row.error("the speaker or the path is blank; fill it in or remove the row")
-        plain = unicodedata.normalize("NFKC", speaker).casefold().rstrip(".")
-        if (other := spellings.setdefault(plain, speaker)) != speaker:
+        if (other := spellings.setdefault(_plain(speaker), speaker)) != speaker:
             raise row.error(f"{speaker!r} may be {other!r}; spell them alike or clearly apart")
         part = (name, *row.span(cells.get("start", ""), cells.get("end", "")))
-        if entries.setdefault(part, (speaker, cells.get("sitting", "")))[0] != speaker:
+        typed = cells.get("sitting", "")
+        sitting = sittings.setdefault((speaker, _plain(typed)), typed)
+        if entries.setdefault(part, (speaker, sitting))[0] != speaker:
             raise row.error(f"{name!r} has another speaker above; keep one row")
         if gender := GENDERS.get(cells.get("gender", "").lower()):
             stated[speaker].add(gender)
@@ -95,6 +97,11 @@ def _find_header(path: Path, file: TextIO) -> tuple[Row, str, list[str]]:
         f"{path}, line 1: no header names the columns 'speaker' and 'path'; "
         "add one, or give a folder of speaker folders"
     )
+
+
+def _plain(name: str) -> str:
+    """Without what differs when a name is typed twice."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 def _heading(text: str) -> str:

@@ -198,6 +198,12 @@ def test_manifest_errors(tmp_path, text, message):
         read_corpus(tmp_path / "list.csv")
 
 
+def test_a_sitting_typed_two_ways_is_one(tmp_path):
+    text = "speaker,path,sitting\nann,a.wav,Mon\nann,b.wav,MON.\nann,c.wav,tue\nbob,d.wav,mon"
+    write(tmp_path, {"list.csv": text}, ["a.wav"])
+    assert summary(tmp_path / "list.csv") == ["ann:Mon", "ann:Mon", "ann:tue", "bob:mon"]
+
+
 def test_the_real_training_set(data):
     recordings = read_corpus(data / "speech" / "train")
     genders = {each.speaker: each.gender for each in recordings}
