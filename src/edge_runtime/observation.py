@@ -12,7 +12,6 @@ from edge_runtime.calibration import QUALITY_SIZE
 from edge_runtime.detector import Detector
 from edge_runtime.evidence import Encoder, Evidence
 from edge_runtime.passage import Passage
-from firmware_bindings.frontend import FrontEndSettings
 
 MIN_SPEECH_SECONDS = 0.15
 
@@ -90,8 +89,8 @@ class Listener:
 
         Statistics add, so long audio passes through a passage at a time.
         """
-        wide = needs(False)
-        likely = _first_front_end(wide)
+        wide = _widest_first(needs(False))
+        likely = next((encoder.feature.streams[0].front_end for encoder, _ in wide), None)
         evidence: dict[Encoder, Evidence] = {}
         seconds, quality = 0.0, np.zeros((1, QUALITY_SIZE), np.float32)
         narrowband = False
@@ -102,7 +101,7 @@ class Listener:
                 narrowband = passage.narrowband
             if not passage.seconds:
                 continue
-            for encoder, keep_frames in (needs(True) if narrowband else wide).items():
+            for encoder, keep_frames in _widest_first(needs(True)) if narrowband else wide:
                 more = encoder.evidence(passage.frames(encoder.feature), keep_frames)
                 evidence[encoder] = evidence[encoder] + more if seconds else more
             seconds += passage.seconds
@@ -112,5 +111,6 @@ class Listener:
         return Heard(Observation(quality, evidence), seconds, narrowband, opening)
 
 
-def _first_front_end(needs: Needs) -> FrontEndSettings | None:
-    return next((encoder.feature.streams[0].front_end for encoder in needs), None)
+def _widest_first(needs: Needs) -> list[tuple[Encoder, bool]]:
+    """In this order, features that differ only in their coefficients share one front end."""
+    return sorted(needs.items(), key=lambda need: -need[0].feature.dimensions)

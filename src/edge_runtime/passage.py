@@ -1,5 +1,8 @@
 """A stretch of audio short enough to hold in memory, and the speech in it."""
 
+from dataclasses import replace
+from functools import lru_cache
+
 import numpy as np
 
 from edge_runtime.arrays import Array
@@ -71,11 +74,19 @@ class Passage:
         return stream.normalised(stacked)
 
     def _analyse(self, settings: FrontEndSettings) -> tuple[Array, Array]:
-        if settings not in self._analyses:
+        """Fewer coefficients are the first columns of more, so ask for the most first."""
+        key = _apart_from_width(settings)
+        if key not in self._analyses or self._analyses[key][1].shape[1] < settings.coefficients:
             samples = self.samples
             if settings.sample_rate != self.rate:
                 import soxr
 
                 samples = soxr.resample(samples - samples.mean(), self.rate, settings.sample_rate)
-            self._analyses[settings] = frontend.extract(samples, settings)
-        return self._analyses[settings]
+            self._analyses[key] = frontend.extract(samples, settings)
+        levels, cepstra = self._analyses[key]
+        return levels, cepstra[:, : settings.coefficients]
+
+
+@lru_cache(maxsize=32)
+def _apart_from_width(settings: FrontEndSettings) -> FrontEndSettings:
+    return replace(settings, coefficients=1)

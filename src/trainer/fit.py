@@ -54,7 +54,9 @@ def fit(
         for system in recipe.systems.values()
         if system.features
     )
-    preparation = Preparation(listener, augmenter, tuple(features), recipe.seed)
+    # In this order, a passage's features share their front ends.
+    widest_first = sorted(features, key=lambda feature: -feature.dimensions)
+    preparation = Preparation(listener, augmenter, tuple(widest_first), recipe.seed)
     key = digest(listener, _sounds(augmenter), recipe.seed)
     held_out, rate = development_copies(recipe.development), recipe.sample_rate
     orders = [

@@ -4,7 +4,9 @@ import soundfile
 from numpy.testing import assert_allclose
 from scipy.stats import norm
 
-from edge_runtime.features import Cepstra, derivative, warp
+from edge_runtime import storage
+from edge_runtime.features import Cepstra, Feature, derivative, warp
+from edge_runtime.passage import Passage
 from firmware_bindings import frontend
 from firmware_bindings.frontend import FrontEndSettings
 
@@ -89,6 +91,23 @@ def test_gain_changes_no_feature(voices, settings, first):
         return stream.normalised(stream.stacked(cepstra, levels[:, frontend.ENERGY], speech))
 
     assert np.linalg.norm(frames(0.1) - frames(1.0)) < 2e-3 * np.linalg.norm(frames(1.0))
+
+
+@pytest.mark.parametrize("kind", ["mfcc", "modgdf"])
+@pytest.mark.parametrize(("widths", "runs"), [((20, 12), 1), ((12, 20), 2)])
+def test_a_narrower_feature_reuses_the_front_end_and_gets_its_own_frames(
+    kind, widths, runs, voices, monkeypatch
+):
+    samples = soundfile.read(voices / "john" / "claim-1.flac", dtype="float32")[0]
+    detector = storage.load_bundle(storage.PACKAGED_BUNDLE).listener.detector
+    features = [Feature((Cepstra(FrontEndSettings(kind, coefficients=n)),)) for n in widths]
+    alone = [Passage(samples, 16000, detector).frames(feature) for feature in features]
+    calls, extract = [], frontend.extract
+    monkeypatch.setattr(frontend, "extract", lambda *given: calls.append(1) or extract(*given))
+    passage = Passage(samples, 16000, detector)
+    for feature, expected in zip(features, alone, strict=True):
+        assert_allclose(passage.frames(feature), expected, rtol=1e-5, atol=1e-5)
+    assert len(calls) == runs
 
 
 @pytest.mark.parametrize(
