@@ -293,9 +293,7 @@ class _PyAvDecoder:
         # With the format fixed and no protocol allowed, FFmpeg can read only these bytes.
         options = {"protocol_whitelist": "none"}
         try:
-            with av.open(
-                self._file, "r", self._format, options, metadata_errors="ignore"
-            ) as container:
+            with av.open(self._file, "r", self._format, options) as container:
                 if not container.streams.audio or not container.streams.audio[0].codec_context:
                     raise AudioError("it has no sound track that can be decoded; give a recording")
                 yield container, container.streams.audio[0]

@@ -374,3 +374,9 @@ def test_damaged_bytes_give_an_error_or_finite_samples(form):
             assert "\n" not in str(error)
         else:
             assert np.isfinite(samples).all()
+
+
+def test_a_tag_that_is_not_utf_8_changes_nothing():
+    content = encoded(0.3 * np.sin(np.arange(RATE, dtype=np.float32) / 5), "webm", "libopus")
+    assert b"Lavf" in content
+    np.testing.assert_array_equal(read(content.replace(b"Lavf", b"Zo\xeb\xff")), read(content))
