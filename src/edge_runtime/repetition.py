@@ -24,7 +24,7 @@ TEMPO_PENALTY = 0.3
 # Of training speakers: sentences come to at most 0.13, and a phrase said thrice in quiet to more.
 REPEATED = 0.14
 # The cosine of residuals: over this for takes of a phrase, under it for two short sentences.
-SAME_WORDING = 0.2
+SAME_WORDING = 0.225
 
 
 def repeats_itself(passages: Iterable[Passage]) -> bool:

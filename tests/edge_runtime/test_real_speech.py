@@ -17,7 +17,7 @@ from trainer.metrics import eer
 from trainer.scoring import score_systems
 
 OWNER = "1089-134686"
-LOSSY = ("tagged", "vorbis", "phone-memo", "browser", "pcm8")
+LOSSY = ("tagged", "vorbis", "phone-memo", "browser", "pcm8", "telephone")
 
 
 @pytest.fixture(scope="module")
@@ -100,25 +100,15 @@ def test_every_format_gives_the_references_verdict(data, verifier):
     folder = data / "formats/same-voice"
     reference = verifier.verify(OWNER, folder / "reference.wav")
     for path in folder.iterdir():
-        if path.name.startswith("telephone"):
-            continue
         verdicts = verifier.verify_all(path)
         assert (verdicts[OWNER].decision, verdicts["other"].decision) == ("accept", "reject"), path
         if not path.name.startswith(LOSSY):
             assert verdicts[OWNER].score == pytest.approx(reference.score, abs=0.6), path
 
 
-def test_telephone_formats_agree_and_favour_the_owner(data, verifier):
-    claims = [verifier.verify_all(p) for p in data.glob("formats/same-voice/telephone-*")]
-    owner = [verdicts[OWNER].score for verdicts in claims]
-    assert min(owner) > 2
-    assert np.ptp(owner) < 0.6
-    assert not any(verdicts["other"] for verdicts in claims)
-
-
-@pytest.mark.xfail(strict=True, reason="the telephone twin refuses a quarter of owners' claims")
-def test_the_telephone_format_gives_the_references_verdict(data, verifier):
-    assert verifier.verify(OWNER, data / "formats/same-voice/telephone-8k.wav")
+def test_telephone_formats_agree(data, verifier):
+    scores = [verifier.verify(OWNER, p).score for p in data.glob("formats/same-voice/telephone-*")]
+    assert np.ptp(scores) < 0.6
 
 
 def test_every_format_enrols(data, enrolments, tmp_path):

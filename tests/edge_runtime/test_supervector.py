@@ -35,7 +35,7 @@ def test_a_supervector_is_the_standardised_map_shift_under_tempered_posteriors(t
     total, first, second = moments(corpus)
     counts, sums, _ = moments(frames)
     centre = first / total
-    shifts = (sums - counts * centre) / (counts + 4) * np.sqrt(total / (second / total - centre**2))
+    shifts = (sums - counts * centre) / (counts + 4) / np.sqrt(second / total - centre**2)
     vector = map_supervectors(ubm, corpus, 4.0).vectors(ubm.evidence(frames))[0]
     np.testing.assert_allclose(vector, shifts.ravel() / np.linalg.norm(shifts), atol=0.01)
 

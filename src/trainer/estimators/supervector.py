@@ -29,10 +29,11 @@ class Product(NamedTuple):
 
 
 def map_supervectors(ubm: Ubm, frames: Array, relevance: float) -> MapSupervectors:
-    """Standardised as the posteriors see `frames`, and scaled by the root of each weight."""
-    weights, means, variances = maximise(accumulate(ubm.mixture, frames, MIN_POSTERIOR))
+    """Standardised as the posteriors see `frames`. Every Gaussian counts alike: scaling by the root
+    of its weight, as is usual, made more errors on held-out speakers."""
+    _, means, variances = maximise(accumulate(ubm.mixture, frames, MIN_POSTERIOR))
     centres = (means - ubm.centres) * ubm.whitening
-    scales = np.sqrt(weights[:, None] / variances) / ubm.whitening
+    scales = 1 / (np.sqrt(variances) * ubm.whitening)
     return MapSupervectors(centres.astype(np.float32), scales.astype(np.float32), relevance)
 
 
