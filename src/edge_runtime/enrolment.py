@@ -71,11 +71,15 @@ def choose(system: System, recordings: Sequence[Heard]) -> tuple[Pipeline, str]:
     return side.rule.choose(side.candidates, enrolment)
 
 
-def voiceprint(pipeline: Pipeline, recordings: Sequence[Heard]) -> Voiceprint:
+def voiceprint(pipeline: Pipeline, recordings: Sequence[Heard], add: bool = False) -> Voiceprint:
+    """Of a new speaker, or of audio to `add` to one."""
     rows = recording_summaries(pipeline, recordings)
     takes = rows[[heard.seconds < LONGEST_TAKE_SECONDS for heard in recordings]]
-    is_phrase = repeats_itself(heard.opening for heard in recordings) or (
-        2 * len(takes) > len(rows) and same_wording(pipeline, takes)
+    is_phrase = (
+        # Nothing can show that a lone take is no passphrase.
+        (len(takes) == len(rows) == 1 and not add)
+        or repeats_itself(heard.opening for heard in recordings)
+        or (2 * len(takes) > len(rows) and same_wording(pipeline, takes))
     )
     new = Voiceprint(pipeline, rows.sum(axis=0))
     return _as_set_phrase(new) if is_phrase else new

@@ -119,7 +119,7 @@ class Verifier:
             enrolment.check_open_to_all(before.system)
             spoken = enrolment.usable(before.listener, heard, enrolment.MIN_ENROLMENT_SECONDS)
             pipeline, reason = enrolment.choose(before.system, spoken)
-        new = enrolment.voiceprint(pipeline, spoken)
+        new = enrolment.voiceprint(pipeline, spoken, add)
 
         def change(current: Bundle) -> Bundle:
             check_enrolment(current, name, add=add, replace=replace)

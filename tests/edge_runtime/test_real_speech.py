@@ -64,7 +64,8 @@ def test_error_rates_of_claims_at_8_khz(data, enrolments, tmp_path):
     assert 1 - accepted[trials.is_target].mean() <= 0.3
 
 
-def test_a_recognised_passphrase_keeps_out_impostors_who_say_it(data, tmp_path):
+@pytest.mark.parametrize(("takes", "least_owners"), [((1,), 0.7), ((1, 2, 3), 0.8)])
+def test_a_passphrase_keeps_out_impostors_who_say_it(takes, least_owners, data, tmp_path):
     def phrase(folder, take):
         """The speaker's four words, with the pauses between them cut."""
         words = [read_audio(path, 16000) for path in sorted(folder.glob(f"*-0{take}.opus"))]
@@ -73,13 +74,11 @@ def test_a_recognised_passphrase_keeps_out_impostors_who_say_it(data, tmp_path):
 
     verifier, folders = Verifier(tmp_path / "b.npz"), sorted(data.glob("speech/keyword/*/"))
     for folder in folders:
-        verifier.enroll(folder.name, *(phrase(folder, t) for t in (1, 2, 3)), sample_rate=16000)
+        verifier.enroll(folder.name, *(phrase(folder, t) for t in takes), sample_rate=16000)
     claims = (verifier.verify_all(phrase(folder, 4), 16000) for folder in folders)
     accepted = np.array([[bool(claim[folder.name]) for folder in folders] for claim in claims])
-    assert accepted.diagonal().mean() >= 0.8
-    recognised = np.array([verifier.bundle.alone(f.name).has_set_phrase[0] for f in folders])
-    assert recognised.mean() >= 0.9
-    assert accepted[~np.eye(len(folders), dtype=bool) & recognised].mean() <= 0.02
+    assert accepted.diagonal().mean() >= least_owners
+    assert accepted[~np.eye(len(folders), dtype=bool)].mean() <= 0.02
 
 
 @pytest.mark.parametrize("feature", ["mfcc", "modgdf"])

@@ -59,3 +59,11 @@ def test_brief_additions_do_not_turn_sentences_into_a_passphrase(household, voic
     for take in takes_of(voices / "john/claim-1.flac") * 8:
         report = household.enroll("john", take, sample_rate=RATE, add=True)
     assert not is_told_to_repeat_it(report)
+
+
+def test_a_lone_take_is_guarded_until_other_sentences_follow(voices, tmp_path):
+    verifier, take = Verifier(tmp_path / "home.npz"), takes_of(voices / "john/enroll-1.flac")[0]
+    assert is_told_to_repeat_it(verifier.enroll("john", take, sample_rate=RATE))
+    more = [voices / f"john/enroll-{number}.flac" for number in (2, 3)]
+    assert not is_told_to_repeat_it(verifier.enroll("john", *more, add=True))
+    assert verifier.verify("john", voices / "john/claim-1.flac")
