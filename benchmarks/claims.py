@@ -127,11 +127,17 @@ def stages(work):
     per_operation, per_byte = product / 384**3, copy / (2 * block.size)
     pipeline, listener, samples = PACKAGED.system.pipelines[0], PACKAGED.listener, speech(3)
     verifier = crowd(work / "stages.npz", 1, [pipeline])
-    roster, stream = verifier.bundle.alone("0"), pipeline.branches[0].encoder.feature.streams[0]
-    levels, cepstra = frontend.extract(samples, stream.front_end)
+    roster, features = verifier.bundle.alone("0"), {b.encoder.feature for b in pipeline.branches}
+    streams = [stream for feature in features for stream in feature.streams]
+    widest = max((stream.front_end for stream in streams), key=lambda each: each.coefficients)
+    levels, cepstra = frontend.extract(samples, widest)
     passage = Passage(samples, RATE, listener.detector)
-    frames = passage.frames(pipeline.branches[0].encoder.feature)
     observation = listener.hear(samples, RATE, roster.needs).observation
+
+    def normalise():
+        for stream in streams:
+            own = cepstra[:, : stream.front_end.coefficients]
+            stream.normalised(stream.stacked(own, levels[:, 0], passage.speech))
 
     def score():
         fresh = {key: type(e)(e.counts, e.sums) for key, e in observation.evidence.items()}
@@ -141,12 +147,12 @@ def stages(work):
         return sum(node.values.size for node in walk(parts) if isinstance(node, Matrix))
 
     # A real FFT of 512 points takes about N log2 N multiply-adds.
-    spectrum = 512 * math.log2(512) + stream.front_end.mel_bands * cepstra.shape[1] + 4 * 257
+    spectrum = 512 * math.log2(512) + widest.mel_bands * cepstra.shape[1] + 4 * 257
     detector = listener.detector.entry.size + listener.detector.layers.size
     parts = [
         (
             "front end",
-            partial(frontend.extract, samples, stream.front_end),
+            partial(frontend.extract, samples, widest),
             len(levels) * spectrum * per_operation,
         ),
         (
@@ -156,12 +162,12 @@ def stages(work):
         ),
         (
             "deltas and normalisation",
-            lambda: stream.normalised(stream.stacked(cepstra, levels[:, 0], passage.speech)),
-            4 * frames.nbytes * per_byte,
+            normalise,
+            4 * sum(passage.frames(feature).nbytes for feature in features) * per_byte,
         ),
     ]
     for encoder in dict.fromkeys(branch.encoder for branch in pipeline.branches):
-        layers = getattr(encoder, "layers", ())
+        layers, frames = getattr(encoder, "layers", ()), passage.frames(encoder.feature)
         rows, width, operations = (
             len(frames),
             frames.shape[1],
