@@ -26,6 +26,9 @@ NOISY_DECIBELS, CLEAN_DECIBELS = 22.0, 28.0
 GOOD_ENROLMENT_SECONDS = 15.0
 # A passphrase is shorter than the first, and one take of it shorter than the second.
 LONGEST_TAKE_SECONDS, VARIED_SECONDS = 4.0, 8.0
+# Of held-out speakers: with this much of one phrase in a varied voiceprint, 1% of those who say it
+# pass. With a half, over 3% do.
+HARMLESS_PHRASE_SHARE = 0.3
 
 
 class Policy(NamedTuple):

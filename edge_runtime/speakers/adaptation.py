@@ -3,7 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from edge_runtime.model.calibration import DEFAULT_FALSE_ACCEPT_RATE
+from edge_runtime.model.calibration import (
+    DEFAULT_FALSE_ACCEPT_RATE,
+    HARMLESS_PHRASE_SHARE,
+    LONGEST_TAKE_SECONDS,
+)
 from edge_runtime.model.observation import Heard
 from edge_runtime.model.takes import Takes
 from edge_runtime.speakers.bundle import Bundle
@@ -15,6 +19,8 @@ MOST_RECENT_TAKES = 6
 SHORTEST_TAKE_SECONDS = 1.5
 # A take counts for no more than this, nor for more than this share of the enrolment.
 HEAVIEST_TAKE_SECONDS, HEAVIEST_SHARE = 5.0, 0.25
+# Short claims may all be one command, which an impostor would say too.
+SHORT_TAKE_SHARE = HARMLESS_PHRASE_SHARE / (1 - HARMLESS_PHRASE_SHARE) / MOST_RECENT_TAKES
 # A claim is clear if it would pass at this share of the false-accept rate.
 CLEAR_SHARE = 0.1
 
@@ -35,7 +41,9 @@ def adaptation(
         return None
     assert heard.observation
     heard.gather(pipeline.all_needs)
-    weight = min(heard.seconds, HEAVIEST_TAKE_SECONDS, HEAVIEST_SHARE * enrolled.seconds)
+    could_set_phrase = heard.seconds < LONGEST_TAKE_SECONDS and not enrolled.is_set_phrase
+    share = SHORT_TAKE_SHARE if could_set_phrase else HEAVIEST_SHARE
+    weight = min(heard.seconds, HEAVIEST_TAKE_SECONDS, share * enrolled.seconds)
     row = pipeline.takes(heard.observation).packed() * (weight / heard.seconds)
     take = Takes.unpacked(row, pipeline.widths)
 

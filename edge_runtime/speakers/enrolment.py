@@ -11,13 +11,14 @@ import numpy as np
 
 from edge_runtime.audio.reading import Audio
 from edge_runtime.errors import AudioError, BundleError, NotEnoughSpeechError, SpeakerError
+from edge_runtime.model.calibration import VARIED_SECONDS
 from edge_runtime.model.observation import Heard, Listener, Observation, merged_needs
 from edge_runtime.model.pipeline import Pipeline
 from edge_runtime.model.rehearsal import rehearse
 from edge_runtime.model.takes import Takes
 from edge_runtime.speakers import advice, voice_checks
 from edge_runtime.speakers.bundle import Bundle
-from edge_runtime.speakers.repetition import is_set_phrase
+from edge_runtime.speakers.repetition import as_unchecked, is_set_phrase
 from edge_runtime.speakers.selection import Recordings
 from edge_runtime.speakers.system import Switch, System
 from edge_runtime.speakers.voiceprint import Voiceprint
@@ -162,6 +163,10 @@ def voiceprint_of(pipeline: Pipeline, recordings: Sequence[Heard], add: bool = F
     takes = Takes.stack([_take(pipeline, heard) for heard in recordings])
     telephone = pipeline.telephone
     telephone_takes = Takes.stack([_take(telephone, h) for h in recordings]) if telephone else None
+    seconds = sum(heard.seconds for heard in recordings)
+    if add and pipeline.calibration.presumes_passphrase and seconds < VARIED_SECONDS:
+        takes = as_unchecked(takes)
+        telephone_takes = telephone_takes and as_unchecked(telephone_takes)
     voiceprint = Voiceprint(pipeline, takes, telephone_takes)
     return replace(voiceprint, is_set_phrase=is_set_phrase(voiceprint, recordings, add))
 

@@ -31,6 +31,8 @@ REPEATED = 0.14
 SUSPECT = 0.08
 # The cosine of residuals: over this for takes of a phrase, under it for two short sentences.
 SAME_WORDING = 0.225
+# Sentences have 0.4 phrases a second. HARMLESS_PHRASE_SHARE of speech at this rate makes that one.
+UNCHECKED_PHRASES_A_SECOND = 2.4
 
 
 def is_set_phrase(voiceprint: Voiceprint, recordings: Sequence[Heard], add: bool) -> bool:
@@ -38,8 +40,11 @@ def is_set_phrase(voiceprint: Voiceprint, recordings: Sequence[Heard], add: bool
     pipeline = voiceprint.pipeline.telephone or voiceprint.pipeline
     takes = voiceprint.telephone_takes or voiceprint.takes
     passages = [heard.opening for heard in recordings]
-    if pipeline.calibration.presumes_passphrase and not add and may_be_passphrase(takes.seconds):
-        return bool(takes.seconds.sum() < VARIED_SECONDS) or repeats_itself(passages, SUSPECT)
+    if pipeline.calibration.presumes_passphrase and may_be_passphrase(takes.seconds):
+        if takes.seconds.sum() >= VARIED_SECONDS:
+            return repeats_itself(passages, SUSPECT)
+        if not add:
+            return True
     short = takes.select(takes.seconds < LONGEST_TAKE_SECONDS)
     return (
         # Nothing can show that a lone take is no passphrase.
@@ -47,6 +52,14 @@ def is_set_phrase(voiceprint: Voiceprint, recordings: Sequence[Heard], add: bool
         or repeats_itself(passages)
         or (2 * len(short) > len(takes) and same_wording(pipeline, short))
     )
+
+
+def as_unchecked(takes: Takes) -> Takes:
+    """Added takes cannot be compared with earlier ones, so the short ones may all be one phrase.
+    Each counts as several, and `Voiceprint.extended` marks the whole once they weigh too much."""
+    seconds, clarity, phrases = takes.quality.T
+    presumed = UNCHECKED_PHRASES_A_SECOND * seconds * (seconds < LONGEST_TAKE_SECONDS)
+    return Takes(np.column_stack([seconds, clarity, np.maximum(phrases, presumed)]), takes.sums)
 
 
 def repeats_itself(passages: Iterable[Passage], bar: float = REPEATED) -> bool:

@@ -34,12 +34,16 @@ class Voiceprint:
 
     def extended(self, more: Voiceprint) -> Voiceprint:
         """With more takes on the same pipeline. No amount of them undoes a set phrase."""
-        telephone = self.telephone_takes, more.telephone_takes
+        takes = Takes.stack([self.takes, more.takes])
+        both = self.telephone_takes, more.telephone_takes
+        telephone_takes = both[0] and Takes.stack([each for each in both if each])
+        seconds, _, phrases = (telephone_takes or takes).quality.sum(axis=0)
+        has_become_one = self.pipeline.calibration.presumes_passphrase and bool(phrases >= seconds)
         return replace(
             self,
-            takes=Takes.stack([self.takes, more.takes]),
-            telephone_takes=telephone[0] and Takes.stack([each for each in telephone if each]),
-            is_set_phrase=self.is_set_phrase or more.is_set_phrase,
+            takes=takes,
+            telephone_takes=telephone_takes,
+            is_set_phrase=self.is_set_phrase or more.is_set_phrase or has_become_one,
             audio=self.audio + more.audio,
         )
 

@@ -2,6 +2,7 @@ import logging
 
 import numpy as np
 import pytest
+import soundfile
 
 from edge_runtime import BundleError, Verifier
 from edge_runtime.speakers.adaptation import MOST_RECENT_TAKES
@@ -58,3 +59,12 @@ def test_a_bundle_that_cannot_be_written_still_gives_its_verdict(
     with caplog.at_level(logging.WARNING):
         assert adapting.verify("john", voices / "john/enroll-1.flac")
     assert "was not kept" in caplog.text
+
+
+def test_one_short_command_never_makes_up_much_of_a_voiceprint(household, adapting, voices):
+    command, rate = soundfile.read(voices / "john/enroll-1.flac", 56000, dtype="float32")
+    for _ in range(MOST_RECENT_TAKES):
+        assert adapting.verify("john", command, rate)
+    john = household.bundle.voiceprint("john")
+    recent = john.recent.seconds.sum()
+    assert recent / (recent + john.seconds) == pytest.approx(0.3, abs=0.01)

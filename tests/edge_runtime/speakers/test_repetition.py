@@ -111,3 +111,23 @@ def test_the_packaged_model_presumes_a_passphrase_unless_the_speech_is_varied(vo
     verdicts = verifier.verify_all(voices / "john/claim-1.flac")
     margins = {name: verdict.score - verdict.threshold for name, verdict in verdicts.items()}
     assert margins["lone sentence"] < margins["varied"] - 0.5
+
+
+def test_a_passphrase_that_is_added_take_by_take_gets_its_bar(voices, tmp_path):
+    verifier, sentences = Verifier(tmp_path / "own.npz"), sorted(voices.glob("john/enroll-*"))
+    enrolled = verifier.enroll("john", *sentences).speech_seconds
+    for take in takes_of(voices / "john/claim-1.flac") * 3:
+        report = verifier.enroll("john", take, sample_rate=RATE, add=True)
+        share = 1 - enrolled / report.speech_seconds
+        is_guarded = Verifier(verifier.path).bundle.voiceprint("john").is_set_phrase
+        assert is_guarded == any("passphrase" in line for line in report.advice)
+        assert is_guarded == (share > 0.3) or 0.2 < share < 0.36
+    assert share > 0.4
+
+
+def test_whole_sentences_that_are_added_one_by_one_keep_the_lower_bar(voices, tmp_path):
+    verifier, sentences = Verifier(tmp_path / "own.npz"), sorted(voices.glob("john/enroll-*"))
+    verifier.enroll("john", *sentences)
+    for sentence in sentences:
+        verifier.enroll("john", sentence, add=True)
+    assert not verifier.bundle.voiceprint("john").is_set_phrase
