@@ -1,6 +1,6 @@
 # The C library: edge_verify::edge_verify is static, and edge_verify::shared is shared.
 cmake_minimum_required(VERSION 3.21)
-project(edge_verify VERSION 0.3.0 LANGUAGES C)
+project(edge_verify VERSION 0.3.1 LANGUAGES C)
 include(GNUInstallDirs)
 
 get_property(has_shared_libraries GLOBAL PROPERTY TARGET_SUPPORTS_SHARED_LIBS)
