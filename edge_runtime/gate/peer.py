@@ -127,4 +127,7 @@ class _BoundedReader:
     async def readexactly(self, count: int) -> bytes:
         if count > MAX_PART_BYTES:
             raise OverflowError
-        return await self._reader.readexactly(count)
+        try:
+            return await self._reader.readexactly(count)
+        except asyncio.IncompleteReadError as error:  # which the library would swallow
+            raise ConnectionError from error
