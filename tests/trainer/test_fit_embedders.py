@@ -126,3 +126,7 @@ def test_going_on_keeps_the_earlier_embedders_if_it_harms_them_and_is_no_laxer(
     for feature, pipeline in by_feature(files.load(tmp_path / "model.npz").systems[0]).items():
         old, new = (each.branches[0].encoder for each in (packaged[feature], pipeline))
         np.testing.assert_array_equal(new.projection.matrix.dense, old.projection.matrix.dense)
+        # The corpus has no shared words, so it cannot say how to guard a passphrase.
+        earlier = packaged[feature].calibration
+        np.testing.assert_array_equal(pipeline.calibration.weights, earlier.weights)
+        assert pipeline.calibration.margin >= earlier.margin

@@ -15,7 +15,7 @@ from trainer.assembly.cohort import with_floors
 from trainer.assembly.embedders import EmbedderTrainer
 from trainer.assembly.frame_branches import FrameTrainer
 from trainer.calibration.development import Development
-from trainer.calibration.fitting import Judged, fit_calibration, judge
+from trainer.calibration.fitting import Judged, as_guarded_as, carried_over, fit_calibration, judge
 from trainer.calibration.margin import admitting_margin
 from trainer.calibration.metrics import eer
 from trainer.calibration.voices import with_voice_bars
@@ -63,13 +63,19 @@ class PipelineTrainer:
         if packaged := self.embedders.packaged(scorers):
             kept = replace(packaged, name=name, second_opinion=None)
             return self._tried(kept, np.array(kept.weights) @ scores, ", as packaged")
-        if len(branches) > 1:
-            weights = grid_search(scores, trials.is_target, trials.crowds)
-        fused, refusals = weights @ scores, self.recipe.development.word_refusals
-        calibration = fit_calibration(
-            fused, trials, development.quality, development.pairs, refusals
-        )
-        if earlier := self.embedders.earlier(scorers):
+        earlier = self.embedders.earlier(scorers)
+        tried = trials, development.quality, development.pairs
+        if earlier and not trials.has_new_words.any():
+            # A new fit would forget what impostors gain by saying the owner's words. The earlier
+            # one still holds, since training draws the vectors back to their old places.
+            weights = np.array(earlier.weights)
+            calibration = carried_over(earlier.calibration, fused := weights @ scores, *tried)
+        else:
+            if len(branches) > 1:
+                weights = grid_search(scores, trials.is_target, trials.crowds)
+            fused, refusals = weights @ scores, self.recipe.development.word_refusals
+            calibration = fit_calibration(fused, *tried, refusals)
+        if earlier:
             calibration = self._as_strict_as(earlier, calibration, fused)
         parts = tuple(each.branch for each in branches)
         pulls = weights * scores[:, ~trials.is_target].std(axis=1)
@@ -101,7 +107,8 @@ class PipelineTrainer:
         development = self.development
         tried = development.trials, development.quality
         before = np.array(earlier.weights) @ list(map(development.scores, earlier.branches))
-        share = judge(earlier.calibration, before, *tried).admitted(development.trials)
+        judged = judge(earlier.calibration, before, *tried)
+        new, share = as_guarded_as(judged, new, scores, *tried), judged.admitted(development.trials)
         more = admitting_margin(judge(new, scores, *tried).excess, development.trials, share)
         return replace(new, margin=new.margin + max(more, 0.0))
 

@@ -100,6 +100,14 @@ def fit_calibration(
     return replace(calibration, margin=max(margins))
 
 
+def carried_over(
+    earlier: Calibration, scores: Array, trials: Trials, quality: Qualities, pairs: int
+) -> Calibration:
+    """An earlier calibration, with its margin raised if these trials need more."""
+    excess = judge(earlier, scores, trials, quality).excess + earlier.margin
+    return replace(earlier, margin=max(earlier.margin, least_margin(excess, trials, pairs)))
+
+
 def _guard_shortfall(scores: Array, trials: Trials, forms: Array) -> float:
     """How much higher than the fit the impostors of the worst size of new passphrase score.
 
@@ -110,6 +118,26 @@ def _guard_shortfall(scores: Array, trials: Trials, forms: Array) -> float:
     sizes = (excess[impostors & (trials.use == use)] for use in np.unique(trials.use[impostors]))
     tails = (np.quantile(each, 1 - rate) for each in sizes if rate * len(each) >= TAIL_TRIALS)
     return float(max([0.0, *tails]))
+
+
+def as_guarded_as(
+    earlier: Judged, new: Calibration, scores: Array, trials: Trials, quality: Qualities
+) -> Calibration:
+    """With the bar for possible passphrases as far above their impostors as an earlier one stood.
+
+    A corpus that lacks shared words cannot show how high that must be.
+    """
+    guarded = (new.traits(quality.models)[trials.models, GUARD] > 0) & ~trials.is_target
+    if not guarded.any():
+        return new
+    deviation = np.exp(quality.terms(new, trials)[guarded] @ new.weights[:, 1].ravel())
+    now, before = (
+        np.quantile(judged.excess[guarded] * deviation, 1 - DEFAULT_FALSE_ACCEPT_RATE)
+        for judged in (judge(new, scores, trials, quality), earlier)
+    )
+    weights = new.weights.copy()
+    weights[[0, GUARD], 0, 0] += max(now - before, 0) / 2
+    return replace(new, weights=weights)
 
 
 def _either_way(terms: Array) -> Array:

@@ -6,7 +6,7 @@ import pytest
 from edge_runtime.model.calibration import Policy
 from edge_runtime.model.pipeline import Branch, Pipeline
 from tests.embedders import random_embedder
-from trainer.calibration.fitting import Qualities, fit_calibration, judge
+from trainer.calibration.fitting import Qualities, as_guarded_as, fit_calibration, judge
 from trainer.calibration.margin import least_margin
 from trainer.calibration.second_opinion import fit_second_opinion
 from trainer.calibration.trials import Trials
@@ -152,3 +152,19 @@ def test_a_second_opinion_keeps_the_rate_and_its_budget_and_refuses_fewer_owners
         doubtful = (-opinion.below < at_rate[0]) & (at_rate[0] < opinion.above)
         assert (np.where(doubtful, at_rate[1], at_rate[0]) > 0)[~owners].mean() < 1.25 * rate
     assert (~accepted[owners]).mean() < 0.4 * (one[owners] <= 0).mean()
+
+
+def test_an_earlier_bar_for_passphrases_is_carried_over_to_them_alone(calibration):
+    world = planted(1)
+    tried = world.scores, world.trials, world.quality
+    seconds, _, phrases = world.quality.models[world.trials.models].T
+    guarded, free = phrases >= seconds, phrases <= 0.9 * seconds
+    plain = judge(calibration, *tried)
+    earlier = plain._replace(excess=plain.excess - 1.5 * ~free / world.spread)
+    carried = judge(as_guarded_as(earlier, calibration, *tried), *tried)
+    np.testing.assert_allclose(carried.excess[free], plain.excess[free], atol=1e-4)
+    assert np.abs(carried.excess - earlier.excess)[guarded].max() < 0.15
+    laxer = plain._replace(excess=plain.excess + 1)
+    np.testing.assert_array_equal(
+        as_guarded_as(laxer, calibration, *tried).weights, calibration.weights
+    )
